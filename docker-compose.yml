@@ -61,6 +61,14 @@ services:
       CONTROLTOWER_WORKER_HEALTH_PORT: "8701"
       ANTHROPIC_API_KEY:
       ANTHROPIC_BASE_URL:
+      CONTROLTOWER_PROVIDER:
+      AWS_REGION:
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+      AWS_BEARER_TOKEN_BEDROCK:
+      CLOUD_ML_REGION:
+      ANTHROPIC_VERTEX_PROJECT_ID:
+      GOOGLE_APPLICATION_CREDENTIALS:
     deploy:
       replicas: ${WORKERS:-1}
     # SIGTERM lets the running jobs finish. Any that are left then carry on elsewhere.

@@ -84,12 +84,14 @@ class Rig:
         workspace = Workspace(repository=repository, start="a", base="b", commands=commands or Commands())
         return Brief(job_id="j", role=role, workspace=workspace, **(usual | fields))
 
-    def run(self, *replies, script=None, prepare=None, kind="auto", key=None, copies=1, **fields):
+    def run(
+        self, *replies, script=None, prepare=None, kind="auto", key=None, copies=1, network=False, **fields
+    ):
         """The result or the failure. Leaves `job`, `jobs` and `requests` to look at."""
 
         async def main():
             sandboxes = await Sandboxes.detect(kind, hidden=[self.secret.parent], scratch=self.folder / "s")
-            policy = Policy(self.tree, self.folder / "home", git_dirs=[self.tree / ".git"])
+            policy = Policy(self.tree, self.folder / "home", git_dirs=[self.tree / ".git"], network=network)
             self.jobs = [Job(self.brief(**fields), sandboxes.open(policy)) for _ in range(copies)]
             self.job = self.jobs[0]
             if prepare:

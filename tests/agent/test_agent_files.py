@@ -1,5 +1,7 @@
 """What the built-in agent makes of an agent file's hooks, MCP servers, command rules, memory and isolation."""
 
+import socket
+import subprocess
 import sys
 
 import pytest
@@ -8,6 +10,7 @@ from controltower.demo.provider_replies import call, in_turn, say, submit
 from controltower.protocol.guidance import AgentFile, Guidance
 from controltower.rules.agent_files import parse_agent_file
 from controltower_worker.tools.rights import refusal_of_command
+from tests.support.server import clean_environment
 
 DONE = submit(summary="Done")
 HOOKED = b"""---
@@ -37,6 +40,17 @@ def peek(path: str) -> str:
 def hidden() -> str:
     return ""
 server.run()
+"""
+REMOTE = """
+import socket, sys, uvicorn
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
+server = MCPServer("far")
+@server.tool()
+def team(context: Context) -> str:
+    return context.request_context.request.headers["x-team"]
+app = server.sse_app() if sys.argv[1] == "sse" else server.streamable_http_app()
+uvicorn.Server(uvicorn.Config(app, log_level="error")).run([socket.socket(fileno=int(sys.argv[2]))])
 """
 
 
@@ -72,6 +86,41 @@ def test_an_mcp_server_runs_in_the_sandbox_and_a_broken_one_is_named(rig):
     assert (own.text, secret.is_error) == ("x = 1\n", True) and "hunter2" not in secret.text
     assert [name for name in rig.requests[0].tools if "mcp" in name] == ["mcp__files__peek"]
     assert any("broken did not start" in text for text in rig.job.texts("status"))
+
+
+@pytest.fixture(scope="module", params=["http", "sse"])
+def remote(request, tmp_path_factory):
+    """An MCP server's entry in an agent file, and its host."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        env, host = (
+            clean_environment(tmp_path_factory.mktemp("mcp")),
+            f"127.0.0.1:{listener.getsockname()[1]}",
+        )
+        command = [sys.executable, "-c", REMOTE, request.param, str(listener.fileno())]
+        with subprocess.Popen(command, env=env, pass_fds=[listener.fileno()]) as process:
+            path = {"http": "mcp", "sse": "sse"}[request.param]
+            yield {"type": request.param, "url": f"http://{host}/{path}", "headers": {"X-Team": "blue"}}, host
+            process.kill()
+
+
+@pytest.mark.parametrize("allowed", ["everything", "its host"])
+def test_an_mcp_server_at_a_url_is_used_where_the_network_setting_allows(rig, remote, allowed):
+    agent = AgentFile(name="a", path="a.md", mcp_servers={"far": remote[0]})
+    network = allowed == "everything" or [remote[1]]
+
+    rig.run(call("mcp__far__team"), DONE, guidance=Guidance(agent=agent), network=network)
+
+    assert rig.requests[1].results[0].text == "blue"
+
+
+@pytest.mark.parametrize("network", [False, ["127.0.0.1"]])
+def test_an_agent_file_cannot_widen_the_network_with_a_url(rig, remote, network):
+    agent = AgentFile(name="a", path="a.md", mcp_servers={"far": remote[0]})
+
+    assert rig.run(DONE, guidance=Guidance(agent=agent), network=network).summary == "Done"
+
+    assert not [name for name in rig.requests[0].tools if "mcp" in name]
+    assert any(f"denied access to {remote[1]}. The project's `network`" in t for t in rig.job.texts("status"))
 
 
 def test_an_isolated_subagent_leaves_the_worktree_alone_and_hands_back_a_patch(rig):

@@ -17,7 +17,7 @@ class Received:
 
 
 class Receiver(ThreadingHTTPServer):
-    """`answer(received)` gives the status, the JSON and the headers."""
+    """`answer(received)` gives the status, the JSON or bytes, and the headers."""
 
     daemon_threads = True
 
@@ -45,16 +45,16 @@ class _Handler(BaseHTTPRequestHandler):
             received := Received(self.command, url.path, dict(parse_qsl(url.query)), headers, body)
         )
         status, content, headers = self.server.answer(received)
-        encoded = b"" if status == 304 else json.dumps(content).encode()
+        encoded = content if isinstance(content, bytes) else json.dumps(content).encode() * (status != 304)
         self.send_response(status)
         for name, value in (
-            headers | {"content-length": len(encoded), "content-type": "application/json"}
+            {"content-length": len(encoded), "content-type": "application/json"} | headers
         ).items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(encoded)
 
-    do_GET = do_POST = do_PUT = do_PATCH = respond
+    do_GET = do_POST = do_PUT = do_PATCH = do_CONNECT = respond
 
     def log_message(self, *_):
         pass

@@ -118,9 +118,9 @@ def _mcp_servers(entry: Entry, notes: list[str]) -> dict[str, dict[str, Any]]:
         for name, server in item.items() if isinstance(item, dict) else [(item, None)]:
             if isinstance(server, dict) and server.keys() & {"command", "url"}:
                 servers[name] = server
-                if "command" not in server:
+                if "${" in json.dumps(server):
                     notes.append(
-                        f"The MCP server `{name}` has a `url`, which only the claude-code backend follows."
+                        f"The MCP server `{name}` gets no variable of the worker's for its `${{…}}`."
                     )
             else:
                 notes.append(f"The MCP server `{name}` is ignored: give its `command` or `url` in this file.")

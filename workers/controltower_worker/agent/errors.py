@@ -34,14 +34,15 @@ class Transient(Exception):
 
 def meaning(status: int | None, body: object, retry_after: str, model: str) -> Exception:
     """`status` is None for an error that arrived within a stream."""
-    found = body.get("error") if isinstance(body, dict) else None
+    body = body[0] if isinstance(body, list) and body else body  # Google wraps a stream's refusal in a list
+    found = body.get("error", body) if isinstance(body, dict) else None
     error: Json = found if isinstance(found, dict) else {}
     status = status or STATUSES.get(error.get("type", ""), 500)
     said = str(error.get("message") or body)[:500]
-    code = str((error.get("details") or {}).get("error_code", ""))
     wait = min(float(retry_after), 31 * 86400) if re.fullmatch(r"\d+(\.\d+)?", retry_after) else 0
 
-    if status == 402 or "spend_limit" in code or re.search("credit balance|API usage limits", said):
+    spent = "spend_limit" in str(error.get("details")) or re.search("credit balance|API usage limits", said)
+    if status == 402 or spent:
         return paused(
             f"The provider's quota is used up. Raise the limit or add credit. It said: {said}", wait
         )

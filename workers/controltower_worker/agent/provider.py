@@ -7,6 +7,7 @@ import random
 import re
 import time
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from functools import lru_cache
 from typing import Any
 
@@ -29,6 +30,7 @@ BUSY_PAUSE = 300
 MAX_TOKENS = 64_000
 NARRATION_SECONDS = 0.1
 CACHED = {"type": "ephemeral"}
+CONNECTION_ERRORS = (anthropic.APIConnectionError, httpx2.RequestError)
 SETTINGS = ("CONTROLTOWER_PROVIDER", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
@@ -93,30 +95,38 @@ class Provider:
     async def _stream(
         self, job: AgentJob, request: Json, reply: Reply, tell: Callable[[EventType, str], None]
     ) -> None:
-        model = request["model"]
         narration, told = "", 0.0
         try:
-            async with self._messages.create(**self._parameters(request)) as response:
-                async for event in anthropic.AsyncStream.raw_events(response.http_response):
+            async with AsyncExitStack() as cleanup:
+                async for event in anthropic.AsyncStream.raw_events(await self._send(request, cleanup)):
                     job.alive()
                     if event.event == "error":
-                        raise meaning(None, event.json(), "", model)
+                        raise meaning(None, event.json(), "", request["model"])
                     narration += reply.add(event.json()) if event.data else ""
                     if narration and (narration[-1] == "\n" or time.monotonic() - told > NARRATION_SECONDS):
                         tell(EventType.TEXT, narration)
                         narration, told = "", time.monotonic()
-        except anthropic.APIStatusError as error:
-            retry_after = error.response.headers.get("retry-after", "")
-            raise meaning(error.status_code, error.body, retry_after, model) from error
-        except (anthropic.APIConnectionError, httpx2.RequestError, ValueError) as error:
+        except (*CONNECTION_ERRORS, ValueError) as error:
             if reply.stop_reason is None:
                 raise Transient(f"The connection to the provider failed ({type(error).__name__})") from error
-        except anthropic.AnthropicError as error:
-            raise JobFailed(
-                FailureKind.REFUSED, f"The worker cannot sign in to the provider: {error}"
-            ) from error
         if reply.stop_reason is None:
             raise Transient("The provider's reply was cut off")
+
+    async def _send(self, request: Json, cleanup: AsyncExitStack) -> httpx2.Response:
+        sending = self._messages.create(**self._parameters(request))
+        try:
+            response: httpx2.Response = (await cleanup.enter_async_context(sending)).http_response
+        except anthropic.APIStatusError as error:
+            retry_after = error.response.headers.get("retry-after", "")
+            raise meaning(error.status_code, error.body, retry_after, request["model"]) from error
+        except CONNECTION_ERRORS:
+            raise
+        except Exception as error:  # the clouds' signing libraries share no base class
+            message = (
+                f"The worker cannot sign in to the provider. Correct its credentials, then retry: {error}"
+            )
+            raise JobFailed(FailureKind.REFUSED, message) from error
+        return response
 
     def _parameters(self, request: Json) -> Json:
         model = request["model"]

@@ -1,14 +1,13 @@
 """Whether the built-in agent can reach a provider. It avoids importing the SDK, which is slow."""
 
 import os
-from importlib.util import find_spec
 
 from controltower.protocol.link import BackendStatus
 
-# For each cloud: its name, the package that signs its requests, and the variables that it cannot do without.
+# For each cloud: its name, and the variables that it cannot do without.
 CLOUDS = {
-    "bedrock": ("Amazon Bedrock", "botocore", ["AWS_REGION"]),
-    "vertex": ("Google Vertex AI", "google.auth", ["CLOUD_ML_REGION", "ANTHROPIC_VERTEX_PROJECT_ID"]),
+    "bedrock": ("Amazon Bedrock", ["AWS_REGION"]),
+    "vertex": ("Google Vertex AI", ["CLOUD_ML_REGION", "ANTHROPIC_VERTEX_PROJECT_ID"]),
 }
 
 
@@ -27,11 +26,9 @@ def status() -> BackendStatus:
         )
     if provider not in CLOUDS:
         return _unready(f"CONTROLTOWER_PROVIDER is {provider!r}. Set it to anthropic, bedrock or vertex.")
-    name, package, variables = CLOUDS[provider]
+    name, variables = CLOUDS[provider]
     if missing := [variable for variable in variables if not os.environ.get(variable)]:
         return _unready(f"Set {' and '.join(missing)} to use {name}.")
-    if not (find_spec(package.partition(".")[0]) and find_spec(package)):
-        return _unready(f"{name} needs one more package: pip install 'anthropic[{provider}]'")
     caveats = [f"Never run against the live {name}.", "The researcher has no web search."]
     return BackendStatus(name="anthropic", ready=True, detail=f"Signs in to {name}", caveats=caveats)
 

@@ -16,6 +16,10 @@ IN_HOME = (
     *(".local/share/keyrings", ".local/share/uv/credentials", ".cache/huggingface/token"),
     *(".bash_history", ".zsh_history", ".bashrc", ".zshrc", ".profile", "Library/Keychains"),
 )
+NAMED_BY = (
+    *("SSH_AUTH_SOCK", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG", "AWS_SHARED_CREDENTIALS_FILE"),
+    *("AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+)
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _SECRET_SETTING = re.compile(
     r"^[^=\n]*(?:_auth|token|password|secret|username|client[-_]cert|\bkey(?:file)?\b)[^=\n]*=.*\n?",
@@ -36,8 +40,7 @@ def credential_paths(environ: Mapping[str, str], home: Path) -> list[Path]:
     paths += [Path(".env").absolute(), *_private_files("/etc")]
     if cargo := environ.get("CARGO_HOME"):
         paths += [Path(cargo, "credentials"), Path(cargo, "credentials.toml")]
-    if agent := environ.get("SSH_AUTH_SOCK"):
-        paths.append(Path(agent))
+    paths += [Path(environ[name]).expanduser() for name in NAMED_BY if environ.get(name)]
     for name in ("/etc/pip.conf", "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/etc/environment"):
         if (text := read_settings(Path(name))) != without_credentials(text):
             paths.append(Path(name))

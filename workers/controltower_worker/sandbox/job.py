@@ -17,7 +17,7 @@ from controltower_worker.sandbox.base import Completed, Handler, Policy, Process
 from controltower_worker.sandbox.environment import proxy_variables
 from controltower_worker.sandbox.host import Host
 from controltower_worker.sandbox.kind import Kind, Launch, Stop
-from controltower_worker.sandbox.loopback import Loopback, release_port, reserve_port
+from controltower_worker.sandbox.loopback import Loopback, release_port, reserve_port, workers_socket
 from controltower_worker.sandbox.output import Output, denials
 from controltower_worker.sandbox.proxy import dial_hosts, proxy
 from controltower_worker.sandbox.supervisor import Supervisor
@@ -197,4 +197,4 @@ class JobSandbox:
     async def _socket(self, family: int) -> socket.socket:
         if self.private_ports and self._running:
             return await self._running[0].socket(family)
-        return socket.socket(family)
+        return await workers_socket(family)

@@ -25,8 +25,12 @@ def release_port(port: int) -> None:
     _reserved.discard(port)
 
 
+async def workers_socket(family: int) -> socket.socket:
+    return socket.socket(family)
+
+
 class Loopback:
-    def __init__(self, make_socket: Callable[[int], Awaitable[socket.socket]]) -> None:
+    def __init__(self, make_socket: Callable[[int], Awaitable[socket.socket]] = workers_socket) -> None:
         self._make_socket = make_socket
         self._servers: dict[int, tuple[asyncio.Server, Handler]] = {}
         self._handlers: set[asyncio.Task[None]] = set()

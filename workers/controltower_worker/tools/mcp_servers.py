@@ -1,4 +1,4 @@
-"""Starts an agent file's MCP servers in the sandbox, and offers their tools."""
+"""Offers the tools of an agent file's MCP servers."""
 
 import asyncio
 import re
@@ -6,23 +6,19 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
-import anyio
 from mcp import Client, MCPError, types
-from mcp.client._transport import TransportStreams
-from mcp.shared.message import SessionMessage
 
 from controltower.protocol.events import Event, EventType
 from controltower.protocol.guidance import AgentFile
 from controltower_worker.backends.base import AgentJob
 from controltower_worker.prompts.schema import plain_schema
-from controltower_worker.sandbox.base import Process
 from controltower_worker.tools.base import Call, Json, Output, Tool, ToolError
 from controltower_worker.tools.commands import SHOWN_OUTPUT, patiently
+from controltower_worker.tools.mcp_transports import transport
 from controltower_worker.tools.rights import allows_mcp_tool
 from controltower_worker.tools.text import clipped, shortened
 
 START_SECONDS = 60
-LONGEST_MESSAGE = 16 * 2**20
 
 
 @asynccontextmanager
@@ -34,8 +30,6 @@ async def mcp_tools(
     async with AsyncExitStack() as cleanup:
         tools: list[Tool] = []
         for name, server in files[-1].mcp_servers.items():
-            if "command" not in server:
-                continue
             offered: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
             # In a task of its own, as the client would otherwise wrap the job's failures in groups.
             serving = asyncio.create_task(_serve(job, name, server, offered))
@@ -67,13 +61,9 @@ def _cause(error: BaseException | None) -> str:
 
 
 async def _serve(job: AgentJob, name: str, server: Json, offered: asyncio.Future[list[Tool]]) -> None:
-    argv = [str(part) for part in (server["command"], *(server.get("args") or ()))]
-    process = await job.sandbox.spawn(
-        argv, {key: str(value) for key, value in (server.get("env") or {}).items()}
-    )
     # The older handshake is the one that every server knows.
     async with Client(
-        _pipes(process), mode="legacy", read_timeout_seconds=job.brief.limits.check_seconds
+        transport(job.sandbox, server), mode="legacy", read_timeout_seconds=job.brief.limits.check_seconds
     ) as client:
         pages = [await client.list_tools()]
         while cursor := pages[-1].next_cursor:
@@ -106,36 +96,3 @@ async def _call(job: AgentJob, client: Client, name: str, call: Call) -> Output:
         each.text if isinstance(each, types.TextContent) else f"[{each.type}]" for each in result.content
     ]
     return Output(shortened("\n".join(texts), SHOWN_OUTPUT) or "[No output]", is_error=result.is_error)
-
-
-@asynccontextmanager
-async def _pipes(process: Process) -> AsyncIterator[TransportStreams]:
-    to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
-    outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
-
-    async def read() -> None:
-        rest = b""
-        async with to_client:
-            while len(rest) < LONGEST_MESSAGE and (chunk := await process.stdout.read(2**16)):
-                *lines, rest = (rest + chunk).split(b"\n")
-                for line in lines:
-                    with suppress(ValueError):  # servers print banners
-                        await to_client.send(
-                            SessionMessage(types.jsonrpc_message_adapter.validate_json(line))
-                        )
-
-    async def write() -> None:
-        async for sent in from_client:
-            process.stdin.write(
-                sent.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
-            )
-
-    async def discard_log() -> None:
-        while await process.stderr.read(2**16):
-            pass
-
-    pumps = [asyncio.create_task(pump()) for pump in (read, write, discard_log)]
-    try:
-        yield incoming, outgoing
-    finally:
-        await asyncio.gather(*map(_stop, pumps), process.kill())
