@@ -70,6 +70,7 @@ on("click", "button", (button, event) => {
 }, true);
 
 on("click", "[data-opens]", (button) => document.getElementById(button.dataset.opens).showModal());
+on("click", "html", (_, { target }) => all(".menu[open]").forEach((menu) => (menu.open = menu.contains(target))));
 on("click", "[data-closes]", (button) => button.closest("dialog").close());
 
 // Lists in forms: a row is added from its template, with the first number that is free.

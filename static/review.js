@@ -3,9 +3,14 @@
 
 const shownDiff = () => document.querySelector("[data-span]")?.dataset;
 
+// Null if the server did not answer.
+function request(method, path, body) {
+  const headers = { "content-type": "application/json" };
+  return fetch(task.api + path, { method, headers, body: JSON.stringify(body) }).catch(() => null);
+}
+
 async function send(source, method, path, body) {
-  const request = { method, headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
-  const answer = await fetch(task.api + path, request).catch(() => null);
+  const answer = await request(method, path, body);
   if (answer?.ok) return true;
   showRefusal(source, answer ? (await answer.json()).detail : document.getElementById("toast").dataset.unreachable);
 }
@@ -87,5 +92,5 @@ document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
   const commit = shownDiff()?.commit;
   if (!source.matches("tbody") || !commit || commit === lookedAt) return;
   lookedAt = commit;
-  fetch(`${task.api}/looks`, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify({ commit }) });
+  request("POST", "/looks", { commit }).then((answer) => answer || (lookedAt = null));
 });

@@ -81,7 +81,7 @@ def test_a_waiting_card_shows_its_tools_without_a_hover(server, project, tabs):
     first = server.submit(project, start=False)
     waiting = server.submit(project, depends_on=[first["id"]])
     page = tabs.open(server, f"/projects/{project}")
-    expect(card(page, waiting).locator("form")).to_have_css("opacity", "1")
+    expect(card(page, waiting).locator(".quiet-tools")).to_have_css("opacity", "1")
 
 
 def test_a_request_takes_images_and_enter_while_composing_submits_nothing(server, project, tabs):
@@ -125,6 +125,7 @@ def test_line_comments_reach_the_implementer_and_the_next_look_shows_only_the_ne
     page.get_by_role("button", name="Since my last look").click()
     expect(page.locator(".code .added")).to_have_text([re.compile("new")])
     expect(page.locator("#pending")).to_be_empty()
+    assert "/looks" not in str(server.everything(f"/projects/{project}/audit"))
 
 
 def test_a_plan_is_edited_a_finding_waived_and_the_result_reverted(server, project_with, repo, tabs):
@@ -232,4 +233,5 @@ def test_failed_unchanged_conflicted_and_ready_look_different(server, project, r
         strict=True,
     ):
         expect(card(page, task)).to_contain_text(words)
+    expect(card(page, tasks[2])).not_to_contain_text("Ready to merge")
     assert len({card(page, task).get_attribute("class") for task in tasks}) == 4

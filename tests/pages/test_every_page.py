@@ -8,7 +8,7 @@ from babel.messages.extract import extract_from_dir
 from babel.messages.pofile import read_po
 
 from controltower.web.pages.filters import with_code
-from controltower.web.pages.language import CATALOGUES, translated
+from controltower.web.pages.language import CATALOGUES, SENTENCES, translated
 from controltower.web.pages.rendering import STATIC, TEMPLATES
 from tests.support.browser import PHONE, accessibility_faults, overflows
 from tests.support.server import Server
@@ -56,7 +56,13 @@ def demo(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "how",
-    [{"color_scheme": "light"}, {"color_scheme": "dark", "locale": "ja", **PHONE}],
+    [
+        {
+            "color_scheme": "light",
+            "viewport": {"width": 1210, "height": 800},
+        },  # the narrowest with four columns
+        {"color_scheme": "dark", "locale": "ja", **PHONE},
+    ],
     ids=["light-en-wide", "dark-ja-phone"],
 )
 def test_no_page_has_a_serious_accessibility_fault_or_scrolls_sideways(demo, tabs, how):
@@ -97,9 +103,31 @@ def test_every_phrase_has_a_japanese_one_with_the_same_blanks():
         assert japanese and set(re.findall(r"%\(\w+\)s", japanese)) == set(re.findall(r"%\(\w+\)s", english))
 
 
-def test_the_servers_own_sentences_are_translated_with_their_numbers():
-    assert translated("ja", "Number 12 in the merge queue.") == "マージキューの 12 番目です。"
-    assert translated("ja", "An agent's 3 words") == "An agent's 3 words"
+@pytest.mark.parametrize(
+    ("english", "japanese"),
+    [
+        ("Number 12 in the merge queue.", "マージキューの 12 番目です。"),
+        (
+            "Needs a person: Round 3 was the last one allowed. The check `make {x}` failed.\nDone.",
+            "対応が必要です: ラウンド 3 で上限に達しました。チェック `make {x}` が失敗しました。\nDone.",
+        ),
+        ("admin said: Done.", "admin のメッセージ: Done."),
+        ("An agent's 3 words", "An agent's 3 words"),
+    ],
+)
+def test_the_servers_own_sentences_are_translated_and_what_they_quote_is_not(english, japanese):
+    assert translated("ja", english) == japanese
+
+
+def test_each_of_the_servers_sentences_keeps_its_blanks_and_none_is_hidden_by_another():
+    sentences = [
+        each for each in read_po(io.BytesIO((CATALOGUES / "ja" / SENTENCES).read_bytes())) if each.id
+    ]
+    assert len(sentences) > 100
+    for each in sentences:
+        blanks = {name: str(1000 + at) for at, name in enumerate(re.findall(r"{(\w+)}", each.id))}
+        assert set(re.findall(r"{(\w+)}", each.string)) == set(blanks)
+        assert translated("ja", each.id.format_map(blanks)) == each.string.format_map(blanks)
 
 
 def test_code_in_plain_text_is_set_as_code_and_the_rest_stays_text():

@@ -18,7 +18,7 @@ class EventType(StrEnum):
     )
     MEMORY = "memory"  # a note that an agent file keeps for its later jobs; data: agent
     # The server alone writes the rest.
-    STATE = "state"  # data: state
+    STATE = "state"  # data: state, and in needs_human the reason's code
     JOB = "job"  # data: role, status
     ACTION = "action"  # something that a person did; data: by
     NOTE = "note"

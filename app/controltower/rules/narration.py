@@ -8,14 +8,14 @@ from controltower.rules.task import State, Task
 
 def describe_state(task: Task) -> str:
     if task.reason:
-        return f"Needs a person ({task.reason.code}): {task.reason.message}"
+        return f"Needs a person: {task.reason.message}"
     if task.pull_request and task.pull_request.merged:
         return f"The forge merged pull request #{task.pull_request.number}."
     if task.landed_commit:
         return f"Landed as {task.landed_commit[:10]}."
     return {
         State.BACKLOG: "In the backlog.",
-        State.WAITING: f"Waiting for {', '.join(task.depends_on)}.",
+        State.WAITING: "Waiting for the tasks that it depends on.",
         State.PLANNING: "Planning.",
         State.PLAN_APPROVAL: "The plan awaits approval.",
         State.IMPLEMENTING: f"Working, round {task.round}.",

@@ -103,7 +103,7 @@ class Decisions:
                         k: v for k, v in task.plan.commands.model_dump().items() if v and not present[k]
                     }
                     adopt = partial(project.store, settings=merged_settings(project, proposed))
-            return await self._save(held, task, by, Action.APPROVE, f"approved {revision}.", adopt)
+            return await self._save(held, task, by, Action.APPROVE, f"approved {revision[:10]}.", adopt)
 
     async def request_changes(self, task_id: str, by: str, message: str | None) -> TaskRow:
         """The person's pending line comments go with it, and may stand in for the message."""

@@ -155,7 +155,8 @@ class Ledger:
                 saved = update(CheckpointRow).where(col(CheckpointRow.job_id) == order.resumes)
                 transaction.run(saved.values(job_id=order.id, inherited=True, commit=None))
         if before is None or (task.state, task.reason) != (before.state, before.reason):
-            event = Event(type=EventType.STATE, text=describe_state(task), data={"state": task.state})
+            data = {"state": task.state} | ({"reason": task.reason.code} if task.reason else {})
+            event = Event(type=EventType.STATE, text=describe_state(task), data=data)
             transaction.record(project.id, task.id, event)
             for write in self.writers:
                 write(transaction, project, task)

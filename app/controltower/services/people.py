@@ -107,7 +107,7 @@ class People:
         def write(transaction: Transaction) -> None:
             transaction.add(row)
             set_columns(transaction, row.name, **_invitation(code))
-            note(transaction, "invite", new.model_dump_json(exclude_defaults=True))
+            note(transaction, "invite", ", ".join([new.name, *(right for right, on in new if on is True)]))
 
         async with self._access.editing:
             if taken := self._access.directory.people.get(folded(new.name)):

@@ -73,7 +73,9 @@ def _auditing(connection: HTTPConnection, visit: Visit, path: str, send: Send) -
 
     async def audited(message: Message) -> None:
         status = message.get("status")
-        if status == 403 or (status and status < 400 and not visit.recorded):
+        # A page notes each look at a diff, which would bury what people did.
+        unrecorded = status and status < 400 and not visit.recorded and not path.endswith("/looks")
+        if status == 403 or unrecorded:
             named = connection.scope.get("path_params", {})
             try:
                 await tower_of(connection).database.write(

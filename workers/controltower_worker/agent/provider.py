@@ -130,7 +130,8 @@ class Provider:
 
     def _parameters(self, request: Json) -> Json:
         model = request["model"]
-        parameters = request | {"max_tokens": MAX_TOKENS, "stream": True, "cache_control": CACHED}
+        parameters = request | {"max_tokens": MAX_TOKENS, "stream": True}
+        parameters["messages"] = _marked_for_caching(request["messages"])
         # Its own breakpoint, as other jobs of the same role and project start with it too.
         parameters["system"] = [{"type": "text", "text": request["system"], "cache_control": CACHED}]
         if re.search(r"(opus|sonnet|fable)-([5-9]|4-[6-9])", model):
@@ -156,6 +157,15 @@ async def _open() -> Provider:
     provider = await asyncio.to_thread(Provider)  # loading certificates and the SDK's resources blocks
     provider.close_with_loop()
     return provider
+
+
+def _marked_for_caching(messages: list[Json]) -> list[Json]:
+    """On the last block, since not every cloud takes the mark on the request itself."""
+    *earlier, last = messages
+    *blocks, block = last["content"]
+    if last["role"] != "user":  # a paused turn must go back as it came
+        return messages
+    return [*earlier, last | {"content": [*blocks, block | {"cache_control": CACHED}]}]
 
 
 def worst_price(model: str, request: Json) -> float | None:

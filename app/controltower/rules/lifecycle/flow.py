@@ -1,5 +1,6 @@
 """The moves between stages. These edit the draft that a `@rule` hands them."""
 
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Concatenate, ParamSpec
@@ -104,7 +105,11 @@ def grant_rounds(task: Task, context: Context, rounds: int | None = None) -> Non
 
 def next_round(task: Task, context: Context) -> None:
     if task.round >= context.settings.max_rounds + task.rounds_granted:
-        what = task.setbacks[0].splitlines()[0] if task.setbacks else "Findings are still open."
+        what = (
+            re.sub(":$", ".", task.setbacks[0].splitlines()[0])
+            if task.setbacks
+            else "Findings are still open."
+        )
         stop(task, Code.MAX_ROUNDS, f"Round {task.round} was the last one allowed. {what}")
         return
     task.round += 1
@@ -171,7 +176,7 @@ def conclude(task: Task, context: Context) -> None:
     assert seen and seen.checks is not None
     task.verdict = verdict = compute_verdict(task, context)
     task.setbacks = check_setbacks(seen.checks, context.baseline) + [
-        f"Criterion {each.id} is not met: {each.text}\n{each.evidence}"
+        f"{f'Criterion {each.id}' if task.plan else 'The request'} is not met: {each.text}\n{each.evidence}"
         for each in verdict.criteria
         if each.status == "failed"
     ]

@@ -5,6 +5,7 @@ import re
 from functools import cache
 from gettext import GNUTranslations, NullTranslations
 from pathlib import Path
+from string import Formatter
 
 from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
@@ -12,6 +13,9 @@ from starlette.requests import HTTPConnection
 
 LANGUAGES = ("en", "ja")
 CATALOGUES = Path(__file__).parent / "locale"
+SENTENCES = "sentences.po"
+_LONGEST_SENTENCE = 2000  # matching is quadratic
+_BLANKS = {"number": r"[\d.,]+", "name": r"\S+", "commit": r"\w+"}
 
 
 def language_of(connection: HTTPConnection) -> str:
@@ -24,16 +28,36 @@ def language_of(connection: HTTPConnection) -> str:
 def translations(language: str) -> NullTranslations:
     if language == "en":
         return NullTranslations()
-    sources = sorted((CATALOGUES / language).glob("*.po"))
+    sources = sorted(path for path in (CATALOGUES / language).glob("*.po") if path.name != SENTENCES)
     compiled = io.BytesIO()
     write_mo(compiled, read_po(io.BytesIO(b"\n\n".join(source.read_bytes() for source in sources))))
     compiled.seek(0)
     return GNUTranslations(compiled)
 
 
-def translated(language: str, sentence: str) -> str:
-    """One of the server's own sentences, whose numbers the catalogue writes as {}. Any other text is kept."""
-    pattern = re.sub(r"\d+", "{}", sentence)
-    known = translations(language).gettext(pattern) if pattern else pattern
-    numbers = iter(re.findall(r"\d+", sentence))
-    return sentence if known == pattern else re.sub(r"\{}", lambda _: next(numbers, "{}"), known)
+@cache
+def _sentences(language: str) -> list[tuple[re.Pattern[str], str]]:
+    def pattern(english: str) -> re.Pattern[str]:
+        parts = Formatter().parse(english)
+        return re.compile(
+            "".join(
+                re.escape(text) + (f"(?P<{blank}>{_BLANKS.get(blank, '.+?')})" if blank else "")
+                for text, blank, _, _ in parts
+            )
+        )
+
+    known = read_po(io.BytesIO((CATALOGUES / language / SENTENCES).read_bytes()))
+    return [(pattern(str(each.id)), str(each.string)) for each in known if each.id]
+
+
+def translated(language: str, text: str) -> str:
+    """If its first line is one of the server's own sentences. Any other text is kept."""
+    line, newline, rest = text.partition("\n")
+    if language == "en" or len(line) > _LONGEST_SENTENCE:
+        return text
+    for english, own in _sentences(language):
+        if found := english.fullmatch(line):
+            blanks = found.groupdict()
+            blanks["sentence"] = translated(language, blanks["sentence"]) if "sentence" in blanks else ""
+            return own.format_map(blanks) + newline + rest
+    return text
