@@ -1,6 +1,6 @@
 import pytest
 
-from controltower_worker.agent import provider
+from controltower_worker.agent import backoff
 from tests.agent.rig import Rig
 
 
@@ -8,5 +8,5 @@ from tests.agent.rig import Rig
 def rig(tmp_path, monkeypatch):
     monkeypatch.delenv("CONTROLTOWER_PROVIDER", raising=False)
     monkeypatch.delenv("ANTHROPIC_AUTH_TOKEN", raising=False)
-    monkeypatch.setattr(provider, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(backoff, "FIRST_WAIT", 0.001)
     return Rig(tmp_path, monkeypatch)

@@ -24,6 +24,19 @@ from controltower_worker.sandbox.base import Policy
 from controltower_worker.sandbox.provider import Sandboxes
 from tests.support.repos import make_repo
 
+MCP_SERVER = """
+from mcp.server import MCPServer
+server = MCPServer("files")
+@server.tool()
+def peek(path: str) -> str:
+    "Reads a file."
+    return open(path).read()
+@server.tool()
+def hidden() -> str:
+    return ""
+server.run()
+"""
+
 
 class Job:
     """Stands in for the runner, and records what the agent reports."""

@@ -10,6 +10,7 @@ from controltower.demo.provider_replies import call, in_turn, say, submit
 from controltower.protocol.guidance import AgentFile, Guidance
 from controltower.rules.agent_files import parse_agent_file
 from controltower_worker.tools.rights import refusal_of_command
+from tests.agent.rig import MCP_SERVER
 from tests.support.server import clean_environment
 
 DONE = submit(summary="Done")
@@ -28,18 +29,6 @@ hooks:
   Stop:
     - command: test -e tested || echo '{"decision":"block","reason":"Test first"}'
 ---
-"""
-SERVER = """
-from mcp.server import MCPServer
-server = MCPServer("files")
-@server.tool()
-def peek(path: str) -> str:
-    "Reads a file."
-    return open(path).read()
-@server.tool()
-def hidden() -> str:
-    return ""
-server.run()
 """
 REMOTE = """
 import socket, sys, uvicorn
@@ -74,7 +63,7 @@ def test_hooks_can_stop_a_call_and_an_ending_and_run_in_the_sandbox(rig):
 
 def test_an_mcp_server_runs_in_the_sandbox_and_a_broken_one_is_named(rig):
     servers = {
-        "files": {"command": sys.executable, "args": ["-c", SERVER]},
+        "files": {"command": sys.executable, "args": ["-c", MCP_SERVER]},
         "broken": {"command": "no-such-program"},
     }
     agent = AgentFile(name="a", path="a.md", mcp_servers=servers, disallowed_tools=["mcp__files__hidden"])
@@ -189,7 +178,9 @@ def test_a_subagents_hooks_see_its_copy_and_judge_an_answer_in_prose(rig):
 @pytest.mark.parametrize("limit", [{"disallowed_tools": ["mcp__*"]}, {"permission_mode": "plan"}])
 def test_a_subagents_mcp_tools_stay_within_its_parents_limits(rig, limit):
     helper = AgentFile(
-        name="helper", path="h.md", mcp_servers={"files": {"command": sys.executable, "args": ["-c", SERVER]}}
+        name="helper",
+        path="h.md",
+        mcp_servers={"files": {"command": sys.executable, "args": ["-c", MCP_SERVER]}},
     )
 
     def script(request):

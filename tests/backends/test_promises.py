@@ -1,6 +1,7 @@
 """What holds for every agent CLI that reaches its provider through the gateway."""
 
 import json
+import sys
 import time
 
 import pytest
@@ -11,7 +12,7 @@ from controltower.protocol.guidance import AgentFile, Guidance
 from controltower.protocol.outcome import FailureKind
 from controltower.protocol.results import Commands, Criterion
 from controltower.protocol.roles import Role
-from tests.agent.rig import one_by_one
+from tests.agent.rig import MCP_SERVER, one_by_one
 from tests.backends.rig import shell, until
 from tests.support.programs import require
 from tests.support.repos import commit
@@ -191,3 +192,16 @@ def test_the_workers_tools_are_offered_over_mcp(rig, backend):
     )
     assert "Buy a kettle" in rig.requests[1].results[0].text and rig.requests[2].results[0].images == 1
     assert [each.criterion for each in rig.job.evidence] == ["C1"]
+
+
+@every_cli
+def test_an_agent_files_mcp_server_runs_in_the_sandbox(rig, backend):
+    servers = {"files": {"command": sys.executable, "args": ["-c", MCP_SERVER]}}
+    peeks = [call("mcp__files__peek", path=str(path)) for path in (rig.tree / "app.py", rig.secret)]
+
+    rig.run(
+        backend, *peeks, DONE, guidance=Guidance(agent=AgentFile(name="a", path="a.md", mcp_servers=servers))
+    )
+
+    own, secret = (request.results[0].text for request in rig.requests[-2:])
+    assert "x = 1" in own and "hunter2" not in secret

@@ -50,7 +50,7 @@ def test_tools_load_in_every_notation(written, meant):
 
 @pytest.mark.parametrize("written", ["db:\n    command: serve", "- db:\n      command: serve"])
 def test_mcp_servers_load_as_a_map_or_a_list(written):
-    assert load(f"name: a\nmcpServers:\n  {written}").mcp_servers == {"db": {"command": "serve"}}
+    assert load(f"name: a\nmcpServers:\n  {written}").mcp_servers["db"].command == "serve"
 
 
 def test_a_hook_beside_its_matcher_takes_the_usual_shape():
@@ -109,3 +109,20 @@ def test_valid_yaml_keeps_its_meaning(description, style):
 def test_any_front_matter_loads_or_is_a_problem(pieces):
     with suppress(FileProblem):
         assert load("name: a\ncolor: red" + "".join(pieces)).prompt == "Body"
+
+
+@pytest.mark.parametrize(
+    ("server", "meant"),
+    [
+        ("{command: npx, args: -y some-server, env: {DEBUG: true, N: 2}}", {"command": "npx", "args": ["-y", "some-server"], "env": {"DEBUG": "true", "N": "2"}}),
+        ("{url: 'https://example.com/mcp', args: null}", {"url": "https://example.com/mcp"}),
+        ("{url: 'ws://example.com'}", "an http or https `url`"),
+        ("{command: npx, env: [A]}", "`env` has the wrong form"),
+    ],
+)  # fmt: skip
+def test_an_mcp_server_is_read_as_meant_or_named_as_ignored(server, meant):
+    agent = parse_agent_file("a.md", f"---\nname: a\nmcpServers:\n  - one: {server}\n---\n".encode())
+    if isinstance(meant, str):
+        assert not agent.mcp_servers and meant in agent.not_honoured[0]
+    else:
+        assert agent.mcp_servers["one"].model_dump(exclude_defaults=True) == meant and not agent.not_honoured

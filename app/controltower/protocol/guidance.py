@@ -1,6 +1,8 @@
 """What a repository and its operator tell agents. Always read from the target branch, never a task's."""
 
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import ConfigDict
 
 from controltower.protocol.base import Shape, Text
 
@@ -20,6 +22,23 @@ class Skill(Shape):
     text: Text
 
 
+class McpServer(Shape):
+    """A program with its arguments and variables, or else a URL with its headers."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    command: Text = ""
+    args: list[Text] = []
+    env: dict[Text, Text] = {}
+    url: Text = ""
+    headers: dict[Text, Text] = {}
+    type: str = "http"
+
+    @property
+    def transport(self) -> Literal["stdio", "http", "sse"]:
+        return "stdio" if self.command else "sse" if self.type == "sse" else "http"
+
+
 class AgentFile(Shape):
     name: Text
     path: Text
@@ -31,7 +50,7 @@ class AgentFile(Shape):
     permission_mode: str | None = None
     max_turns: int | None = None
     skills: list[str] = []
-    mcp_servers: dict[str, dict[str, Any]] = {}
+    mcp_servers: dict[str, McpServer] = {}
     hooks: dict[str, list[dict[str, Any]]] = {}
     memory: str | None = None
     notes: list[Text] = []  # what it remembers

@@ -2,10 +2,13 @@
 
 import json
 import re
+import shlex
 from pathlib import PurePosixPath
 from typing import Any
 
-from controltower.protocol.guidance import AgentFile
+from pydantic import ValidationError
+
+from controltower.protocol.guidance import AgentFile, McpServer
 from controltower.rules.front_matter import SETTINGS, Entry, FileProblem, read_document
 
 __all__ = ["FileProblem", "parse_agent_file"]
@@ -109,22 +112,39 @@ def _plain_data(entry: Entry) -> Any:
         raise entry.problem("has a key that is not text. Put it in quotes.") from None
 
 
-def _mcp_servers(entry: Entry, notes: list[str]) -> dict[str, dict[str, Any]]:
+def _mcp_servers(entry: Entry, notes: list[str]) -> dict[str, McpServer]:
     value = _plain_data(entry) if entry.word() else []
     servers = {}
     for item in entry.items() if isinstance(value, str) else value if isinstance(value, list) else [value]:
         if isinstance(item, dict) and isinstance(item.get("name"), str):
             item = {item.pop("name"): item}
         for name, server in item.items() if isinstance(item, dict) else [(item, None)]:
-            if isinstance(server, dict) and server.keys() & {"command", "url"}:
-                servers[name] = server
+            try:
+                servers[name] = _mcp_server(server)
+            except ValueError as problem:
+                notes.append(f"The MCP server `{name}` is ignored: {problem}.")
+            else:
                 if "${" in json.dumps(server):
                     notes.append(
                         f"The MCP server `{name}` gets no variable of the worker's for its `${{…}}`."
                     )
-            else:
-                notes.append(f"The MCP server `{name}` is ignored: give its `command` or `url` in this file.")
     return servers
+
+
+def _mcp_server(given: Any) -> McpServer:
+    fields = {key: value for key, value in given.items() if value} if isinstance(given, dict) else {}
+    if isinstance(fields.get("args"), str):
+        fields["args"] = shlex.split(fields["args"])
+    for key in ("env", "headers"):
+        if isinstance(fields.get(key), dict):  # YAML reads `DEBUG: true` as no text
+            fields[key] = {k: json.dumps(v) if isinstance(v, bool) else v for k, v in fields[key].items()}
+    try:
+        server = McpServer.model_validate(fields)
+    except ValidationError as error:
+        raise ValueError(f"`{error.errors()[0]['loc'][0]}` has the wrong form") from None
+    if not (server.command or re.match("https?://", server.url)):
+        raise ValueError("give its `command`, or an http or https `url`, in this file")
+    return server
 
 
 def _hooks(entry: Entry, notes: list[str]) -> dict[str, list[dict[str, Any]]]:

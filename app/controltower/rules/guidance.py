@@ -15,8 +15,6 @@ from controltower.rules.routing import role_settings
 from controltower.rules.rule_imports import reachable
 from controltower.rules.settings import ProjectSettings
 
-# ls-tree takes no wildcards, so a nested CLAUDE.md is found only by filtering a full listing.
-GUIDANCE_ROOTS = ("CLAUDE.md", "AGENTS.md", ".claude", ".controltower/rules")
 KINDS = {
     "agent": re.compile(r"\.claude/agents/.+\.md"),
     "rule": re.compile(r"\.claude/rules/.+\.md"),

@@ -3,12 +3,12 @@
 from collections import Counter
 
 from controltower.rules.pipelines import PIPELINES, Stage
-from controltower.rules.task import State, Task
+from controltower.rules.task import NEEDS_A_PERSON, State, Task
 
 # Time in the backlog, or while cancelled, is no part of a task's lead time.
 CLOCKS = {
     **dict.fromkeys((State.PLANNING, State.IMPLEMENTING, State.VERIFYING), "agent_seconds"),
-    **dict.fromkeys((State.PLAN_APPROVAL, State.MERGE_APPROVAL, State.NEEDS_HUMAN), "people_seconds"),
+    **dict.fromkeys(NEEDS_A_PERSON, "people_seconds"),
     **dict.fromkeys((State.WAITING, State.LANDING), "queue_seconds"),
 }
 

@@ -7,7 +7,7 @@ from typing import Literal
 from controltower.protocol.base import Shape
 from controltower.rules.inert import inert
 from controltower.rules.narration import describe_state
-from controltower.rules.task import State, Task
+from controltower.rules.task import NEEDS_A_PERSON, State, Task
 
 RETRY_SECONDS = (1, 5, 30, 120, 600, 1800, 7200, 21_600)
 NoticeType = Literal["task.needs_you", "task.landed", "test"]
@@ -32,7 +32,7 @@ class Notice(Shape):
 
 
 def notice_of(task: Task, project_id: str, project: str, address: str, now: float) -> Notice | None:
-    needs_someone = task.state in (State.PLAN_APPROVAL, State.MERGE_APPROVAL, State.NEEDS_HUMAN)
+    needs_someone = task.state in NEEDS_A_PERSON
     if not (needs_someone or task.landed_commit):
         return None
     return Notice(

@@ -37,6 +37,8 @@ class State(StrEnum):
     CANCELLED = "cancelled"
 
 
+NEEDS_A_PERSON = (State.PLAN_APPROVAL, State.MERGE_APPROVAL, State.NEEDS_HUMAN)
+ENDED = (State.DONE, State.CANCELLED)
 _STATE_OF_STAGE = {
     Stage.TRIAGE: State.PLANNING,
     Stage.PLAN: State.PLANNING,

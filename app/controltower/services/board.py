@@ -7,7 +7,7 @@ from typing import Any
 from sqlmodel import Session, col, func, literal, select
 
 from controltower.rules.backlog import Place, priorities_after_move
-from controltower.rules.task import Refused, State
+from controltower.rules.task import ENDED, NEEDS_A_PERSON, Refused, State
 from controltower.services.decisions import Decisions, TaskEdit
 from controltower.services.ledger import task_row
 from controltower.services.project import Project
@@ -17,12 +17,11 @@ from controltower.services.views import TaskView
 from controltower.store.database import Database
 from controltower.store.tables import TaskRow
 
-NEEDS_A_PERSON = (State.PLAN_APPROVAL, State.MERGE_APPROVAL, State.NEEDS_HUMAN)
 COLUMNS = {
     "backlog": (State.BACKLOG, State.WAITING),
     "working": (State.PLANNING, State.IMPLEMENTING, State.VERIFYING, State.LANDING),
     "needs": NEEDS_A_PERSON,
-    "done": (State.DONE, State.CANCELLED),
+    "done": ENDED,
 }
 _BY_RANK = (col(TaskRow.priority).desc(), col(TaskRow.number))
 _ORDER: dict[str, Sequence[Any]] = {

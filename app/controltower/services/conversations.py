@@ -12,7 +12,7 @@ from controltower.protocol.events import Event, EventType
 from controltower.protocol.results import ProposedTask
 from controltower.rules.lifecycle import flow, talking
 from controltower.rules.pipelines import Stage
-from controltower.rules.task import Invalid, Reason, Refused, State, Task
+from controltower.rules.task import ENDED, Invalid, Reason, Refused, State, Task
 from controltower.services.background import Background
 from controltower.services.errors import NotFound
 from controltower.services.ledger import Held, Ledger, task_row
@@ -25,7 +25,7 @@ from controltower.store.database import Database
 from controltower.store.tables import TaskRow
 
 _BOARD_TITLES = 100
-_UNFINISHED = [state for state in State if state not in (State.DONE, State.CANCELLED)]
+_UNFINISHED = [state for state in State if state not in ENDED]
 
 
 class Said(Shape):

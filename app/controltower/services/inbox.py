@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sqlmodel import col, select
 
 from controltower.rules.rights import Person, Rank
-from controltower.rules.task import State, Task
-from controltower.services.board import NEEDS_A_PERSON, card_rows
+from controltower.rules.task import NEEDS_A_PERSON, State, Task
+from controltower.services.board import card_rows
 from controltower.services.project import Project
 from controltower.services.queries import Queries
 from controltower.services.views import TaskView

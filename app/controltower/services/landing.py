@@ -61,6 +61,8 @@ class MergeQueue:
             self._candidates.clear()
             await self._keep_gates(Moves())
             return
+        queued = set(self.order)
+        self._candidates = {key: made for key, made in self._candidates.items() if key[1] in queued}
         # A change to the task pokes the pump, so whatever ends this turn early leads to another.
         with suppress(Refused):
             try:

@@ -6,14 +6,13 @@ from pathlib import Path
 
 from controltower.git.mirror import Mirror
 from controltower.rules.guidance import Library, imports_of, is_guidance_path, load_library
+from controltower.rules.rule_imports import DEEPEST_IMPORT
 from controltower.services.project import Project
-
-_IMPORT_DEPTH = 5
 
 
 def read_library(mirror: Mirror, commit: str, operator_dir: Path | None) -> Library:
     files = mirror.read(commit, filter(is_guidance_path, mirror.paths(commit)))
-    for _ in range(_IMPORT_DEPTH):
+    for _ in range(DEEPEST_IMPORT):
         if not (imported := mirror.read(commit, imports_of(files) - files.keys())):
             break
         files |= imported

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from controltower.protocol.base import Shape
 from controltower.rules.preview_address import origin_of
-from controltower.rules.task import Refused, State, Task
+from controltower.rules.task import ENDED, Refused, Task
 from controltower.services.background import Background
 from controltower.services.errands import Errands, Run
 from controltower.services.ledger import Ledger
@@ -145,10 +145,7 @@ class Previews:
                 continue
 
     def _task_changed(self, project: Project, before: Task | None, task: Task) -> None:
-        if before and (
-            task.head != before.head
-            or (task.state != before.state and task.state in (State.DONE, State.CANCELLED))
-        ):
+        if before and (task.head != before.head or (task.state != before.state and task.state in ENDED)):
             self.stop(task.id)
 
 

@@ -49,9 +49,8 @@ class PullRequests:
     poll_seconds: float
     _pumps: dict[str, Pump] = field(default_factory=dict)
     _looked_at: dict[str, float] = field(default_factory=dict)
-    _outsiders: dict[tuple[str, str], float] = field(
-        default_factory=dict
-    )  # so that they cannot use up the quota
+    # Until when each is not asked about again, so that they cannot use up the quota.
+    _outsiders: dict[tuple[str, str], float] = field(default_factory=dict)
 
     def look_if_due(self, project: Project) -> None:
         if time.monotonic() - self._looked_at.get(project.id, float("-inf")) >= self.poll_seconds:

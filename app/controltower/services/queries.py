@@ -210,30 +210,14 @@ class Queries:
 
 
 _FROM_ROW = (
-    "number",
-    "project_id",
-    "body",
-    "cost_usd",
-    "unpriced_tokens",
-    "created_at",
-    "updated_at",
-    "state_since",
+    *("number", "project_id", "body", "cost_usd", "unpriced_tokens"),
+    *("created_at", "updated_at", "state_since"),
 )
 _FROM_TASK = (
-    *(
-        "id",
-        "title",
-        "pipeline",
-        "pipeline_reason",
-        "state",
-        "round",
-        "revision",
-        "reason",
-        "priority",
-        "models",
-    ),
-    *("depends_on", "submitted_by", "plan", "plan_concerns", "plan_approval", "work", "conflicts", "verdict"),
-    *("findings", "approval", "landed_commit", "reverts", "reverted_by", "pull_request", "issue_url"),
+    *("id", "title", "pipeline", "pipeline_reason", "state", "round", "revision", "reason", "priority"),
+    *("models", "depends_on", "submitted_by", "plan", "plan_concerns", "plan_approval", "work", "conflicts"),
+    *("verdict", "findings", "approval", "landed_commit", "reverts", "reverted_by", "pull_request"),
+    "issue_url",
 )
 
 

@@ -7,7 +7,7 @@ from sqlmodel import col, delete, select
 
 from controltower.protocol.conversation import CONVERSATION
 from controltower.protocol.events import Event, EventType
-from controltower.rules.task import State
+from controltower.rules.task import ENDED
 from controltower.store.database import Database, Transaction
 from controltower.store.tables import EventRow, TaskRow
 
@@ -25,7 +25,7 @@ _IN_TRANSCRIPT = col(EventRow.type).in_(
 
 async def drop_old_transcripts(database: Database, days: float) -> None:
     expired = select(TaskRow.project_id, TaskRow.id).where(
-        col(TaskRow.state).in_((State.DONE, State.CANCELLED, CONVERSATION)),
+        col(TaskRow.state).in_((*ENDED, CONVERSATION)),
         TaskRow.updated_at < time.time() - days * 86_400,
         select(EventRow.id).where(EventRow.task_id == TaskRow.id, _IN_TRANSCRIPT).exists(),
     )

@@ -10,21 +10,20 @@ from sqlmodel import col, func, select, update
 from controltower.protocol.events import Usage
 from controltower.rules.budget import Spent, has_room, over_budget
 from controltower.services.project import Project
+from controltower.services.tally import DAY
 from controltower.store.database import Database, Transaction
 from controltower.store.tables import JobRow, JobStatus, SpendRow, TaskRow
 
-_DAY = 86_400
-
 
 def _today() -> int:
-    return int(time.time() // _DAY)
+    return int(time.time() // DAY)
 
 
 class Spending:
     def __init__(self, database: Database) -> None:
         totals = (
             select(SpendRow.project_id, func.sum(SpendRow.cost_usd))
-            .where(SpendRow.at >= _today() * _DAY)
+            .where(SpendRow.at >= _today() * DAY)
             .group_by(SpendRow.project_id)
         )
         self._by_day: defaultdict[tuple[str, int], float] = defaultdict(float)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Collection
 from contextlib import aclosing, suppress
 
-from controltower.rules.task import State, Task
+from controltower.rules.task import ENDED, NEEDS_A_PERSON, State, Task
 from controltower.services.history import History
 from controltower.services.ledger import Ledger
 from controltower.services.project import Project
@@ -13,8 +13,7 @@ from controltower.services.views import Page, TaskView
 from controltower.store.feed import StoredEvent
 
 MAX_WAIT_SECONDS = 55  # proxies commonly give up on a request at 60
-ENDED = frozenset({State.DONE, State.CANCELLED})
-AT_REST = frozenset({State.PLAN_APPROVAL, State.MERGE_APPROVAL, State.NEEDS_HUMAN, *ENDED})
+AT_REST = frozenset({*NEEDS_A_PERSON, *ENDED})
 
 
 class Waiting:

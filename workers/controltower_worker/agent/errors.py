@@ -37,7 +37,7 @@ def meaning(status: int | None, body: object, retry_after: str, model: str) -> E
     body = body[0] if isinstance(body, list) and body else body  # Google wraps a stream's refusal in a list
     found = body.get("error", body) if isinstance(body, dict) else None
     error: Json = found if isinstance(found, dict) else {}
-    status = status or STATUSES.get(error.get("type", ""), 500)
+    status = status or STATUSES.get(str(error.get("type")), 500)
     said = str(error.get("message") or body)[:500]
     wait = min(float(retry_after), 31 * 86400) if re.fullmatch(r"\d+(\.\d+)?", retry_after) else 0
 

@@ -16,9 +16,9 @@ from controltower_worker.agent.patience import NO_CALL, TOO_LONG, UNUSABLE, Pati
 from controltower_worker.agent.pricing import context_window
 from controltower_worker.agent.provider import Provider, worst_price
 from controltower_worker.agent.transcript import Journal, Transcript, result_block, text_block
-from controltower_worker.backends.base import AgentJob, JobFailed
+from controltower_worker.backends.base import AgentJob, JobFailed, out_of_turns
 from controltower_worker.prompts.compose import prompt_file
-from controltower_worker.prompts.sections import data
+from controltower_worker.prompts.sections import data, from_person
 from controltower_worker.tools.base import Call, Json, Output
 from controltower_worker.tools.toolbox import Toolbox
 
@@ -73,8 +73,7 @@ class Conversation:
     async def _ask_model(self) -> None:
         transcript = self.transcript
         if self._turns >= self.max_turns:
-            message = f"The agent used all {self.max_turns} turns. Retry to give it more, or split the task."
-            raise JobFailed(FailureKind.TURN_LIMIT, message)
+            raise out_of_turns(self.max_turns)
         self._turns += 1
         if not transcript.replied and (self._listen() or self._notes):
             self._tell_model()
@@ -149,7 +148,7 @@ class Conversation:
 
     def _tell_model(self) -> None:
         self._listen()
-        texts = [*filter(None, self._notes), *map(_from_person, self._said)]
+        texts = [*filter(None, self._notes), *map(from_person, self._said)]
         limit = min(HAND_OVER_TOKENS, context_window(self.model) * 0.6)
         full = self.transcript.tokens > limit and not self.transcript.handing_over
         texts += [prompt_file("hand_over")] * full
@@ -164,7 +163,7 @@ class Conversation:
         return bool(self._said)
 
     def _start(self, note: str | None = None) -> None:
-        texts = [_from_person(text) for text in self.transcript.heard]
+        texts = [from_person(text) for text in self.transcript.heard]
         if note is not None:
             texts.append(
                 f"Your context was cleared part-way. Carry on from your notes:\n{data('note', note)}"
@@ -184,7 +183,3 @@ class Conversation:
 
     def _record(self, **entry: Any) -> None:
         self.journal.record(self.thread, entry)
-
-
-def _from_person(text: str) -> str:
-    return f"A person says:\n{data('message', text)}"

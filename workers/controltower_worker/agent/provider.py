@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import random
 import re
 import time
 from collections.abc import Callable
@@ -16,17 +15,14 @@ import httpx2
 
 from controltower.protocol.events import Event, EventType, Usage
 from controltower.protocol.outcome import FailureKind
-from controltower_worker.agent.errors import LONGEST_WAIT, Transient, meaning, paused
+from controltower_worker.agent.backoff import with_backoff
+from controltower_worker.agent.errors import Transient, meaning
 from controltower_worker.agent.pricing import priced
 from controltower_worker.agent.reply import Reply
 from controltower_worker.backends.base import AgentJob, JobFailed
 from controltower_worker.backends.builtin_status import provider_name, status
 from controltower_worker.tools.base import Json
-from controltower_worker.tools.commands import patiently
 
-TRIES = 8
-FIRST_WAIT = 0.5
-BUSY_PAUSE = 300
 MAX_TOKENS = 64_000
 NARRATION_SECONDS = 0.1
 CACHED = {"type": "ephemeral"}
@@ -44,7 +40,6 @@ class Provider:
         }
         self._client = clients[self.name](max_retries=0, timeout=httpx2.Timeout(300, connect=15))
         self._messages = self._client.messages.with_streaming_response
-        self._holds: dict[str, tuple[float, str]] = {}  # by model: until when, and why
 
     def close_with_loop(self) -> None:
         async def hold() -> None:
@@ -57,44 +52,19 @@ class Provider:
         """A whole reply. Raises ContextFull or JobFailed."""
         model = request["model"]
 
-        def tell(kind: EventType, text: str) -> None:
-            job.emit(Event(type=kind, text=text, subagent=subagent))
-
-        own = (0.0, "")
-        for attempt in range(TRIES):
-            await self._wait(job, model, own, tell)
+        async def attempt() -> Reply:
             await job.check_budget()
             reply = Reply()
             try:
-                await self._stream(job, request, reply, tell)
-                return reply
-            except Transient as error:
-                failure = error
-                seconds = error.retry_after or min(LONGEST_WAIT, FIRST_WAIT * 2**attempt)
-                own = (time.monotonic() + seconds, error.cause)
-                if error.busy:
-                    self._holds[model] = max(own, self._holds.get(model, own))
+                await self._stream(job, request, reply, subagent)
             finally:
                 if reply.usage:
                     job.spend(_usage(model, reply.usage, subagent))
-        if failure.busy:
-            raise paused(f"{failure.cause}.", BUSY_PAUSE)
-        cure = "Check the worker's network, ANTHROPIC_BASE_URL and the provider's status, then retry."
-        raise JobFailed(FailureKind.CRASHED, f"{failure.cause}, {TRIES} times in a row. {cure}")
+            return reply
 
-    async def _wait(
-        self, job: AgentJob, model: str, own: tuple[float, str], tell: Callable[[EventType, str], None]
-    ) -> None:
-        until, cause = max(own, self._holds.get(model, own))
-        if (seconds := until - time.monotonic()) > 0:
-            tell(EventType.STATUS, f"{cause}. Trying again in {seconds:.1f} s")
-            # The spread keeps waiting jobs from all returning at once.
-            await patiently(job, asyncio.sleep(seconds * random.uniform(1, 1.25)))
-            tell(EventType.STATUS, "Working")
+        return await with_backoff(job, str(self._client.base_url), model, attempt, subagent)
 
-    async def _stream(
-        self, job: AgentJob, request: Json, reply: Reply, tell: Callable[[EventType, str], None]
-    ) -> None:
+    async def _stream(self, job: AgentJob, request: Json, reply: Reply, subagent: str | None) -> None:
         narration, told = "", 0.0
         try:
             async with AsyncExitStack() as cleanup:
@@ -104,7 +74,7 @@ class Provider:
                         raise meaning(None, event.json(), "", request["model"])
                     narration += reply.add(event.json()) if event.data else ""
                     if narration and (narration[-1] == "\n" or time.monotonic() - told > NARRATION_SECONDS):
-                        tell(EventType.TEXT, narration)
+                        job.emit(Event(type=EventType.TEXT, text=narration, subagent=subagent))
                         narration, told = "", time.monotonic()
         except (*CONNECTION_ERRORS, ValueError) as error:
             if reply.stop_reason is None:

@@ -13,7 +13,7 @@ from controltower_worker.agent.loop import Conversation
 from controltower_worker.agent.provider import Provider
 from controltower_worker.agent.subagents import subagent_model, subagent_tool
 from controltower_worker.agent.transcript import Journal, image_block, text_block
-from controltower_worker.backends.base import AgentJob
+from controltower_worker.backends.base import AgentJob, turn_limit
 from controltower_worker.prompts.compose import subagent_prompt, system_prompt, task_prompt
 from controltower_worker.tools.base import Json, Tool
 from controltower_worker.tools.commands import command_tools
@@ -47,7 +47,7 @@ class Team:
         opening.append(text_block(f"{task_prompt(job)}\n\n{news}".strip()))
         own = finishing_tools(job.brief.role) + await self._tools_of(agent, job.emit, cleanup)
         toolbox = self._toolbox(self._rights, own, job.emit, [agent])
-        turns = _turns(agent, job.brief.limits.turns, job.brief.limits.turns)
+        turns = turn_limit(job, agent)
         return self._converse(toolbox, self._model, system_prompt(job, own_tools=True), opening, turns)
 
     @asynccontextmanager
@@ -67,7 +67,7 @@ class Team:
                 toolbox.hooks.folder = copy.path
                 toolbox.tools = {name: copy.aimed_here(tool) for name, tool in toolbox.tools.items()}
             model = subagent_model(agent, self._model)
-            turns = _turns(agent, SUBAGENT_TURNS, job.brief.limits.turns)
+            turns = turn_limit(job, agent, SUBAGENT_TURNS)
             opening = [text_block(f"Your job:\n{prompt}")]
             yield self._converse(toolbox, model, subagent_prompt(job, agent), opening, turns, thread)
 
@@ -93,7 +93,3 @@ class Team:
     ) -> Conversation:
         shared = self._job, self._provider, self._journal, self._calls
         return Conversation(*shared, toolbox, model, system, opening, turns, thread)
-
-
-def _turns(agent: AgentFile | None, usual: int, most: int) -> int:
-    return min((agent and agent.max_turns) or usual, most)

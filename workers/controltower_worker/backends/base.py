@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from controltower.protocol.brief import Agent, Assignment, Brief
 from controltower.protocol.events import Event, Evidence, Usage
+from controltower.protocol.guidance import AgentFile
 from controltower.protocol.outcome import Failure, FailureKind
 from controltower.protocol.results import Result
 from controltower_worker.sandbox.base import Completed, Sandbox
@@ -53,3 +54,14 @@ class AgentJob(Protocol):
 
 
 Backend = Callable[[AgentJob], Awaitable[Result]]
+
+
+def turn_limit(job: AgentJob, agent: AgentFile | None, usual: int | None = None) -> int:
+    """An agent file can lower the project's limit, and never raise it."""
+    most = job.brief.limits.turns
+    return min((agent and agent.max_turns) or usual or most, most)
+
+
+def out_of_turns(turns: int) -> JobFailed:
+    message = f"The agent used all {turns} turns. Retry to give it more, or split the task."
+    return JobFailed(FailureKind.TURN_LIMIT, message)

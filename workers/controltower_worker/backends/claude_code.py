@@ -9,9 +9,10 @@ from controltower_worker.backends.cli import accounts, statuses, tool_server
 from controltower_worker.backends.cli.answers import Answer
 from controltower_worker.backends.cli.driver import converse
 from controltower_worker.backends.cli.program import gave_up, run_to_end
-from controltower_worker.backends.cli.shapes import Json, inner, objects, text_of
+from controltower_worker.backends.cli.shapes import inner, objects, text_of
 from controltower_worker.backends.cli.stage import Stage
 from controltower_worker.prompts.compose import result_schema, system_prompt, task_prompt
+from controltower_worker.tools.base import Json
 
 TOOLS = {
     "read": ["Read"],
@@ -43,7 +44,10 @@ async def _arguments(stage: Stage) -> list[str]:
     job, file = stage.job, stage.job.brief.guidance.agent
     rights = stage.rights if job.agent.web_search else stage.rights - {"web_search"}
     tools = [name for right, names in TOOLS.items() if right in rights for name in names]
-    servers = dict(file.mcp_servers) if file else {}
+    servers: Json = {
+        name: server.model_dump(exclude_defaults=True) | {"type": server.transport}
+        for name, server in stage.mcp_servers.items()
+    }
     if url := await stage.serve_tools():
         headers = {"Authorization": f"Bearer {stage.gateway.token}"}
         servers[tool_server.NAME] = {"type": "http", "url": url, "headers": headers, "alwaysLoad": True}

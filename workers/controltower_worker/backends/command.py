@@ -14,10 +14,10 @@ from controltower.protocol.outcome import FailureKind
 from controltower.protocol.results import Result, parse_result
 from controltower.protocol.roles import Role
 from controltower_worker.backends.base import AgentJob, JobFailed
-from controltower_worker.backends.cli.answers import faults_of
 from controltower_worker.prompts.compose import result_schema, whole_prompt
 from controltower_worker.quota import quota_pause
 from controltower_worker.sandbox.base import Process, SandboxError
+from controltower_worker.tools.base import faults_of
 
 LONGEST_LINE = 8 * 2**20
 QUOTED_CHARACTERS = 500

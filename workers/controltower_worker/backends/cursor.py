@@ -11,11 +11,12 @@ from controltower_worker.backends.cli.answers import Answer
 from controltower_worker.backends.cli.driver import converse
 from controltower_worker.backends.cli.narrator import Narrator
 from controltower_worker.backends.cli.program import gave_up, run_to_end
-from controltower_worker.backends.cli.shapes import Json, count, inner, text_of
+from controltower_worker.backends.cli.shapes import count, inner, text_of
 from controltower_worker.backends.cli.stage import Stage
 from controltower_worker.prompts.compose import whole_prompt
 from controltower_worker.sandbox.environment import proxy_variables
 from controltower_worker.sandbox.proxy import dial_hosts, proxy
+from controltower_worker.tools.base import Json
 
 HOSTS = ("*.cursor.sh", "*.cursorapi.com", "*.cursor.com")
 # Its HTTP/2 streams do not pass through a proxy.
@@ -44,14 +45,8 @@ class Cursor:
     async def prompt(self, message: str) -> Answer:
         job = self._job
         argv = [statuses.cursor_program() or "agent", "-p", "--output-format", "stream-json"]
-        argv += [
-            "--trust",
-            "--force",
-            "--sandbox",
-            "disabled",
-            "--workspace",
-            str(job.sandbox.policy.worktree),
-        ]
+        argv += ["--trust", "--force", "--sandbox", "disabled"]
+        argv += ["--workspace", str(job.sandbox.policy.worktree)]
         argv += [f"--model={job.agent.model}"] if job.agent.model else []
         argv += [f"--resume={self._session}"] if self._session else []
         self._ending, self._began = {}, False

@@ -137,3 +137,7 @@ def conversation_sections(assignment: Assignment) -> Iterator[str]:
             )
         yield section("The present list of proposed tasks:", "tasks", json_lines(talk.proposal))
         yield "What you propose now will start at once, so ask only if you must." if talk.builds else ""
+
+
+def from_person(text: str) -> str:
+    return f"A person says:\n{data('message', text)}"

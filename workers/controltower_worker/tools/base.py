@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from controltower_worker.prompts.schema import compact_schema
 
@@ -51,3 +51,8 @@ def tool(name: str, shape: type[BaseModel], use: Callable[[Any], Awaitable[Outpu
         return await use(shape.model_validate(call.input))
 
     return Tool(name, " ".join((shape.__doc__ or "").split()), compact_schema(shape), run, **traits)
+
+
+def faults_of(error: ValidationError) -> str:
+    """In words fit for the model."""
+    return "; ".join(f"{'.'.join(map(str, e['loc'])) or 'result'}: {e['msg']}" for e in error.errors()[:10])

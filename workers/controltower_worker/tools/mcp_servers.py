@@ -9,10 +9,10 @@ from functools import partial
 from mcp import Client, MCPError, types
 
 from controltower.protocol.events import Event, EventType
-from controltower.protocol.guidance import AgentFile
+from controltower.protocol.guidance import AgentFile, McpServer
 from controltower_worker.backends.base import AgentJob
 from controltower_worker.prompts.schema import plain_schema
-from controltower_worker.tools.base import Call, Json, Output, Tool, ToolError
+from controltower_worker.tools.base import Call, Output, Tool, ToolError
 from controltower_worker.tools.commands import SHOWN_OUTPUT, patiently
 from controltower_worker.tools.mcp_transports import transport
 from controltower_worker.tools.rights import allows_mcp_tool
@@ -60,7 +60,7 @@ def _cause(error: BaseException | None) -> str:
     return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)
 
 
-async def _serve(job: AgentJob, name: str, server: Json, offered: asyncio.Future[list[Tool]]) -> None:
+async def _serve(job: AgentJob, name: str, server: McpServer, offered: asyncio.Future[list[Tool]]) -> None:
     # The older handshake is the one that every server knows.
     async with Client(
         transport(job.sandbox, server), mode="legacy", read_timeout_seconds=job.brief.limits.check_seconds

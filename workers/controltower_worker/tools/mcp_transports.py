@@ -12,23 +12,21 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
+from controltower.protocol.guidance import McpServer
 from controltower_worker.sandbox.base import Sandbox
 from controltower_worker.sandbox.loopback import Loopback
 from controltower_worker.sandbox.proxy import dial_hosts, proxy
-from controltower_worker.tools.base import Json
 
 LONGEST_MESSAGE = 16 * 2**20
 
 
-def transport(sandbox: Sandbox, server: Json) -> AbstractAsyncContextManager[TransportStreams]:
-    return _pipes(sandbox, server) if "command" in server else _http(sandbox, server)
+def transport(sandbox: Sandbox, server: McpServer) -> AbstractAsyncContextManager[TransportStreams]:
+    return _pipes(sandbox, server) if server.command else _http(sandbox, server)
 
 
 @asynccontextmanager
-async def _http(sandbox: Sandbox, server: Json) -> AsyncIterator[TransportStreams]:
-    url, network, gate = httpx2.URL(str(server["url"])), sandbox.policy.network, None
-    if url.scheme not in ("http", "https"):
-        raise ValueError("its `url` must start with http:// or https://")
+async def _http(sandbox: Sandbox, server: McpServer) -> AsyncIterator[TransportStreams]:
+    url, network, gate = httpx2.URL(server.url), sandbox.policy.network, None
     async with AsyncExitStack() as cleanup:
         if network is not True:
             dial = dial_hosts(network or (), lambda _: None)
@@ -41,10 +39,10 @@ async def _http(sandbox: Sandbox, server: Json) -> AsyncIterator[TransportStream
             httpx2.AsyncClient,
             proxy=gate,
             trust_env=gate is None,
-            headers=_texts(server.get("headers")),
+            headers=server.headers,
             timeout=httpx2.Timeout(30, read=None),
         )
-        if server.get("type") == "sse":
+        if server.transport == "sse":
             opening = sse_client(str(url), httpx_client_factory=lambda *_, **__: client)
         else:
             opening = streamable_http_client(str(url), http_client=await cleanup.enter_async_context(client))
@@ -52,9 +50,8 @@ async def _http(sandbox: Sandbox, server: Json) -> AsyncIterator[TransportStream
 
 
 @asynccontextmanager
-async def _pipes(sandbox: Sandbox, server: Json) -> AsyncIterator[TransportStreams]:
-    argv = [str(part) for part in (server["command"], *(server.get("args") or ()))]
-    process = await sandbox.spawn(argv, _texts(server.get("env")))
+async def _pipes(sandbox: Sandbox, server: McpServer) -> AsyncIterator[TransportStreams]:
+    process = await sandbox.spawn([server.command, *server.args], server.env)
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
 
@@ -86,7 +83,3 @@ async def _pipes(sandbox: Sandbox, server: Json) -> AsyncIterator[TransportStrea
         for pump in pumps:
             pump.cancel()
         await asyncio.gather(*pumps, process.kill(), return_exceptions=True)
-
-
-def _texts(values: Json | None) -> dict[str, str]:
-    return {name: str(value) for name, value in (values or {}).items()}

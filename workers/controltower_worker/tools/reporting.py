@@ -11,6 +11,7 @@ from controltower.protocol.results import RESULT_SHAPES, Question, parse_result
 from controltower.protocol.roles import Role
 from controltower_worker.prompts.schema import compact_schema
 from controltower_worker.tools.base import Call, Output, Tool, ToolError, tool
+from controltower_worker.tools.events import todos_event
 
 
 class Item(BaseModel):
@@ -42,8 +43,7 @@ class Ask(Question):
 
 def todo_tool(emit: Callable[[Event], None]) -> Tool:
     async def use(todo: Todo) -> Output:
-        done = sum(item.status == "done" for item in todo.items)
-        emit(Event(type=EventType.TODOS, text=f"{done} of {len(todo.items)} done", data=todo.model_dump()))
+        emit(todos_event([item.model_dump() for item in todo.items]))
         return Output("Saved.")
 
     return tool("todo", Todo, use)

@@ -6,15 +6,14 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from controltower.protocol.base import storable
-from controltower.protocol.events import Event, EventType
+from controltower.protocol.events import Event
 from controltower.protocol.guidance import AgentFile
 from controltower_worker.backends.base import AgentJob
 from controltower_worker.prompts.guidance import files_in_view, rules_for, rules_text
-from controltower_worker.tools.base import Call, Json, Output, Tool, ToolError
+from controltower_worker.tools.base import Call, Json, Output, Tool, ToolError, faults_of
+from controltower_worker.tools.events import call_event, headline, result_event
 from controltower_worker.tools.hooks import Hooks
 from controltower_worker.tools.rights import refusal_of_command
-from controltower_worker.tools.text import clipped, shortened
 
 WEB_SEARCH = {
     "type": "web_search_20260318",
@@ -22,7 +21,6 @@ WEB_SEARCH = {
     "allowed_callers": ["direct"],
     "max_uses": 10,
 }
-HEADLINE_KEYS = ("kind", "action", "command", "pattern", "query", "glob", "path", "ref", "name")
 
 
 class Toolbox:
@@ -59,13 +57,11 @@ class Toolbox:
                 raise ToolError(f"You have no such tool. Yours are: {', '.join(self.tools)}.")
             output = await self._run(call)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
-            output = Output(f"Invalid input. {'; '.join(faults)}", is_error=True)
+            output = Output(f"Invalid input. {faults_of(error)}", is_error=True)
         except ToolError as error:
             output = Output(str(error) or "It failed.", is_error=True)
         if output.result is None:
-            data = {"id": call.id, "is_error": output.is_error}
-            self.emit(Event(type=EventType.TOOL_RESULT, text=shortened(output.text, 4000), data=data))
+            self.emit(result_event(call.id, output.text, output.is_error))
         return output
 
     async def _run(self, call: Call) -> Output:
@@ -82,11 +78,7 @@ class Toolbox:
         return replace(output, text="\n".join([output.text, *remarks])) if remarks else output
 
     def announce(self, call: Call) -> None:
-        details = [str(call.input[key]) for key in HEADLINE_KEYS if call.input.get(key)]
-        line = " ".join([call.name.replace("_", " ").capitalize(), *details]).partition("\n")[0]
-        brief = {k: storable(shortened(v, 2000)) if isinstance(v, str) else v for k, v in call.input.items()}
-        data = {"id": call.id, "name": call.name, "input": brief}
-        self.emit(Event(type=EventType.TOOL, text=clipped(line, 200), data=data))
+        self.emit(call_event(call.id, call.name, call.input, headline(call.name, call.input)))
 
     def new_rules(self, call: Call) -> str:
         """The path-scoped rules for a file that this call is the first to touch."""

@@ -10,7 +10,17 @@ from controltower.rules.lifecycle.flow import rule
 from controltower.rules.pipelines import PIPELINES, Stage
 from controltower.rules.second_person import require_second_person
 from controltower.rules.steps import plan_problems
-from controltower.rules.task import Code, Context, Invalid, Message, Order, Refused, State, Task
+from controltower.rules.task import (
+    ENDED,
+    Code,
+    Context,
+    Invalid,
+    Message,
+    Order,
+    Refused,
+    State,
+    Task,
+)
 
 
 class Action(StrEnum):
@@ -60,7 +70,7 @@ def allowed_actions(task: Task) -> list[Action]:
         and not task.orders
         and task.stage is not Stage.LANDING,
         Action.MESSAGE: not stopped and any(order.role is not Role.CHECKS for order in task.live_orders),
-        Action.CANCEL: state not in (State.DONE, State.CANCELLED) and (stopped or not task.moving_to),
+        Action.CANCEL: state not in ENDED and (stopped or not task.moving_to),
         Action.REVERT: task.landed_commit not in (None, task.landed_onto) and not task.reverted_by,
     }
     return [action for action, possible in allowed.items() if possible]

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from controltower.protocol.results import Result, parse_result
 from controltower.protocol.roles import Role
+from controltower_worker.tools.base import faults_of
 
 MOST_FALSE_STARTS = 1000
 
@@ -29,10 +30,6 @@ def result_in(answer: Answer, role: Role) -> Result:
         return parse_result(role, value)
     except ValidationError as error:
         raise NoResult(faults_of(error)) from None
-
-
-def faults_of(error: ValidationError) -> str:
-    return "; ".join(f"{'.'.join(map(str, e['loc'])) or 'result'}: {e['msg']}" for e in error.errors()[:5])
 
 
 def last_object(text: str) -> object:

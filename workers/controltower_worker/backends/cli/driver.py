@@ -10,7 +10,7 @@ from controltower.protocol.roles import Role
 from controltower_worker.backends.base import JobFailed
 from controltower_worker.backends.cli.answers import Answer, NoResult, result_in
 from controltower_worker.backends.cli.stage import Stage
-from controltower_worker.prompts.sections import data
+from controltower_worker.prompts.sections import from_person
 from controltower_worker.quota import quota_pause
 
 # Gives the CLI a prompt, in the same conversation as any before. Raises JobFailed if the CLI fails.
@@ -30,7 +30,7 @@ async def converse(stage: Stage, prompt: Prompt, assignment: str) -> Result:
     message, reminded = await _opening(stage, assignment), False
     while True:
         await job.check_budget()
-        said = [f"A person says:\n{data('message', text)}" for text in stage.take_messages()]
+        said = [from_person(text) for text in stage.take_messages()]
         answer = await _turn(stage, prompt, "\n\n".join([*said, message]))
         if answer is None or stage.has_messages():
             message = CARRY_ON if stage.gateway.calls or answer else message

@@ -6,10 +6,8 @@ passes here, one at a time, so this is also where usage is counted and where a j
 
 import asyncio
 import json
-import random
 import re
 import secrets
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -17,19 +15,15 @@ from functools import cache
 import h11
 import httpx2
 
-from controltower.protocol.events import Event, EventType
 from controltower.protocol.outcome import FailureKind
-from controltower_worker.agent.errors import LONGEST_WAIT, Transient, paused
+from controltower_worker.agent.backoff import BUSY_PAUSE, with_backoff
+from controltower_worker.agent.errors import Transient, paused
 from controltower_worker.backends.base import AgentJob, JobFailed
 from controltower_worker.backends.cli.accounts import Account, Vendor
 from controltower_worker.backends.cli.metering import Meter
 from controltower_worker.backends.cli.refusals import WrongCredential, refusal
 from controltower_worker.backends.cli.wire import Exchange, Request
-from controltower_worker.tools.commands import patiently
 
-TRIES = 8
-FIRST_WAIT = 0.5
-BUSY_PAUSE = 300
 # A key can do much else, such as reading stored files or starting batches.
 MODEL_CALLS = {
     "anthropic": r"/v1/messages",
@@ -43,7 +37,6 @@ UNSENT = {*CREDENTIAL_HEADERS, *HOP_HEADERS, "accept-encoding"}
 UNRETURNED = {*HOP_HEADERS, "content-encoding", "set-cookie", "location"}
 
 tls_context = cache(httpx2.create_ssl_context)  # slow, so built once
-_holds: dict[tuple[str, str], tuple[float, str]] = {}  # by URL and model, for all jobs: until when, and why
 
 
 class Interruption(Exception):
@@ -127,24 +120,13 @@ class Gateway:
 
     async def _call(self, exchange: Exchange, account: Account, outgoing: httpx2.Request, paid: bool) -> None:
         model = _model_of(outgoing)
-        key = account.url, model
-        for attempt in range(TRIES):
-            await self._wait(*_holds.get(key, (0, "")))
+
+        async def attempt() -> None:
             if paid:
                 await self._before_call()
-            try:
-                return await self._relay(exchange, account, outgoing, model, paid)
-            except Transient as busy:
-                cause = busy.cause
-                seconds = busy.retry_after or min(LONGEST_WAIT, FIRST_WAIT * 2**attempt)
-                _holds[key] = max((time.monotonic() + seconds, cause), _holds.get(key, (0, "")))
-        raise paused(f"{cause}.", BUSY_PAUSE)
+            await self._relay(exchange, account, outgoing, model, paid)
 
-    async def _wait(self, until: float, cause: str) -> None:
-        if (seconds := until - time.monotonic()) > 0:
-            self._job.emit(Event(type=EventType.STATUS, text=f"{cause}. Trying again in {seconds:.1f} s"))
-            await patiently(self._job, asyncio.sleep(seconds * random.uniform(1, 1.25)))
-            self._job.emit(Event(type=EventType.STATUS, text="Working"))
+        await with_backoff(self._job, account.url, model, attempt)
 
     async def _relay(
         self, exchange: Exchange, account: Account, outgoing: httpx2.Request, model: str, paid: bool

@@ -6,7 +6,8 @@ from typing import Any
 from controltower.protocol.events import Usage
 from controltower_worker.agent.pricing import priced
 from controltower_worker.backends.cli.accounts import Account
-from controltower_worker.backends.cli.shapes import Json, count, inner
+from controltower_worker.backends.cli.shapes import count, inner
+from controltower_worker.tools.base import Json
 
 BYTES_PER_TOKEN = 4
 

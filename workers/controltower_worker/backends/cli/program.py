@@ -10,10 +10,10 @@ from controltower.protocol.events import Event, EventType
 from controltower.protocol.masking import Masker
 from controltower.protocol.outcome import FailureKind
 from controltower_worker.backends.base import AgentJob, JobFailed
-from controltower_worker.backends.cli.shapes import Json
 from controltower_worker.backends.command import QUOTED_CHARACTERS, Lines, drain, start
 from controltower_worker.quota import quota_pause
 from controltower_worker.sandbox.base import Process
+from controltower_worker.tools.base import Json
 
 
 @dataclass(frozen=True)

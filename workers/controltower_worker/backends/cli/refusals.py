@@ -33,6 +33,4 @@ def refusal(
         seconds = (int(stated) if stated.isdecimal() else count(error, "resets_at")) - time.time()
         message = f"The usage limit of {account.variable} is reached. The provider said: {said}"
         return paused(message, min(seconds, LONGEST_PAUSE_SECONDS) if seconds > 0 else 0)
-    # Google's `details` is a list.
-    plain = {"error": {"type": str(error.get("type")), "message": said, "details": inner(error, "details")}}
-    return meaning(status, plain, headers.get("retry-after", ""), model)
+    return meaning(status, body, headers.get("retry-after", ""), model)

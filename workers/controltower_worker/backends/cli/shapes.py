@@ -1,8 +1,6 @@
 """Reads JSON whose shape another program decides, and may change."""
 
-from typing import Any
-
-Json = dict[str, Any]
+from controltower_worker.tools.base import Json
 
 
 def inner(value: object, *keys: str) -> Json:

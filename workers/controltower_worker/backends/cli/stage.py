@@ -8,7 +8,7 @@ from mimetypes import guess_extension
 from controltower.protocol.link import BackendStatus
 from controltower.protocol.outcome import FailureKind
 from controltower.protocol.roles import Role
-from controltower_worker.backends.base import AgentJob, JobFailed
+from controltower_worker.backends.base import AgentJob, JobFailed, out_of_turns, turn_limit
 from controltower_worker.backends.cli.accounts import Account, setting
 from controltower_worker.backends.cli.gateway import Gateway, Interruption
 from controltower_worker.backends.cli.narrator import Narrator
@@ -32,6 +32,7 @@ class Stage:
         # A new name, as `setup` can leave anything in HOME, such as settings with hooks.
         self.folder = job.sandbox.policy.home / f"agent-{secrets.token_hex(4)}"
         self.rights = narrowed(ROLE_TOOLS[job.brief.role], job.brief.guidance.agent)
+        self.mcp_servers = agent.mcp_servers if (agent := job.brief.guidance.agent) else {}
         self.narrator = Narrator(job)
         self.transcript = Transcript(job, self.folder)
         self.gateway = Gateway(job, [account for account in accounts if account], self._before_call)
@@ -94,10 +95,8 @@ class Stage:
         return taken
 
     async def _before_call(self) -> None:
-        agent, most = self.job.brief.guidance.agent, self.job.brief.limits.turns
-        if self.gateway.calls >= (turns := min((agent and agent.max_turns) or most, most)):
-            message = f"The agent used all {turns} turns. Retry to give it more, or split the task."
-            raise JobFailed(FailureKind.TURN_LIMIT, message)
+        if self.gateway.calls >= (turns := turn_limit(self.job, self.job.brief.guidance.agent)):
+            raise out_of_turns(turns)
         if self.gateway.calls:
             await self.transcript.save()
         await self.job.check_budget()

@@ -12,9 +12,9 @@ from contextlib import suppress
 import h11
 from pydantic import ValidationError
 
-from controltower_worker.backends.cli.shapes import Json, inner
+from controltower_worker.backends.cli.shapes import inner
 from controltower_worker.backends.cli.wire import Exchange, Request
-from controltower_worker.tools.base import Call, Output, Tool, ToolError
+from controltower_worker.tools.base import Call, Json, Output, Tool, ToolError
 
 NAME = "controltower"
 VERSION = "2025-06-18"

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from controltower_worker.backends.base import AgentJob
-from controltower_worker.backends.cli.shapes import Json
-from controltower_worker.tools.base import ToolError
+from controltower_worker.tools.base import Json, ToolError
 from controltower_worker.tools.disk import Disk
 
 LARGEST = 64 * 2**20
