@@ -2,14 +2,19 @@
 
 import io
 import re
+from itertools import pairwise
 
 import pytest
 from babel.messages.extract import extract_from_dir
 from babel.messages.pofile import read_po
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from controltower.protocol.results import Step
 from controltower.web.pages.filters import with_code
 from controltower.web.pages.language import CATALOGUES, SENTENCES, translated
 from controltower.web.pages.rendering import STATIC, TEMPLATES
+from controltower.web.pages.step_graph import HEIGHT, WIDTH, lay_out
 from tests.support.browser import PHONE, accessibility_faults, overflows
 from tests.support.server import Server
 
@@ -128,6 +133,23 @@ def test_each_of_the_servers_sentences_keeps_its_blanks_and_none_is_hidden_by_an
         blanks = {name: str(1000 + at) for at, name in enumerate(re.findall(r"{(\w+)}", each.id))}
         assert set(re.findall(r"{(\w+)}", each.string)) == set(blanks)
         assert translated("ja", each.id.format_map(blanks)) == each.string.format_map(blanks)
+
+
+@settings(max_examples=200, derandomize=True, database=None)
+@given(st.lists(st.sets(st.integers(0, 7)), min_size=1, max_size=8))
+def test_no_arrow_of_a_step_graph_passes_behind_a_step(needs):
+    graph = lay_out(
+        [
+            Step(id=str(n), title="A", depends_on=[str(m) for m in each if m < n])
+            for n, each in enumerate(needs)
+        ]
+    )
+    boxes = {(node.x + WIDTH, node.y + HEIGHT // 2) for node in graph.nodes}
+    assert len(boxes) == len(needs) and all(x <= graph.width and y < graph.height for x, y in boxes)
+    for edge in graph.edges:
+        stretches = [(int(x), int(y)) for x, y in re.findall(r"H(\d+)C\d+ (\d+)", edge)]
+        assert stretches and not boxes.intersection(stretches[1:])
+        assert all(later - earlier < 2 * WIDTH for (earlier, _), (later, _) in pairwise(stretches))
 
 
 def test_code_in_plain_text_is_set_as_code_and_the_rest_stays_text():

@@ -97,7 +97,8 @@ class Reporter:
             ack = await self._send(report)
             if ack.fenced or report.outcome:
                 return
-            self._last_ack, self._acked_at = None if self._usage else ack, time.monotonic()
+            if report.asks_budget:
+                self._last_ack, self._acked_at = None if self._usage else ack, time.monotonic()
             for future in waiting:
                 if not future.done():
                     future.set_result(ack)
@@ -117,6 +118,7 @@ class Reporter:
         if self._checkpoints:
             report.checkpoint, stored = self._checkpoints.popleft()
             waiting.append(stored)
+        report.asks_budget = bool(waiting or report.usage)
         if self._events or self._evidence or self._checkpoints:
             self._hurry()
         else:

@@ -103,6 +103,7 @@ class Report(Shape):
     usage: list[Usage] = []
     evidence: list[Evidence] = []
     checkpoint: Checkpoint | None = None
+    asks_budget: bool = False  # most reports only bring lines, and are spared that query
     reserve_usd: float | None = None  # for model calls that it wants to make at once
     outcome: Outcome | None = None
 
@@ -130,7 +131,7 @@ class Ack(Shape):
     attempt: str
     sequence: int
     fenced: bool = False  # another attempt took over: stop, and report nothing more
-    over_budget: bool = False  # make no further model call
+    over_budget: bool = False  # if the report asked: make no further model call
     reserved: bool = False
 
 

@@ -130,7 +130,8 @@ class Attempts:
 
         def write(transaction: Transaction) -> Any:
             self._store(transaction, job, report)
-            return transaction.run(_SPENT, {"task_id": job.task_id}).one() if is_agent(job) else None
+            asked = report.asks_budget and is_agent(job)
+            return transaction.run(_SPENT, {"task_id": job.task_id}).one() if asked else None
 
         if spent := await self.database.write(write):
             project = self.projects[job.project_id]

@@ -42,16 +42,14 @@ class History:
     async def follow(self, after: int, **where: str) -> AsyncGenerator[list[StoredEvent], None]:
         """Batches of events after `after`, with no gap and no end. `where` is a project_id or a task_id."""
         feed = self.database.feed
-        after = min(after, feed.last_id)
+        after, ((column, wanted),) = min(after, feed.last_id), where.items()
         while True:
             await feed.wait_beyond(after)
             reached, recent = feed.last_id, feed.since(after)
             if recent is None:
                 events = await self.database.read(partial(stored_events, after=after, limit=_BATCH, **where))
             else:
-                events = [
-                    e for e in recent if all(getattr(e, name) == value for name, value in where.items())
-                ]
+                events = [event for event in recent if getattr(event, column) == wanted]
             events = events[:_BATCH]
             after = events[-1].id if events else reached
             if events:

@@ -41,7 +41,7 @@ def cursor_program() -> str | None:
 def cursor() -> BackendStatus:
     return _status(
         "cursor",
-        None if cursor_program() else "Install the Cursor CLI, so that `agent` is on the worker's PATH.",
+        None if cursor_program() else "Install Cursor CLI, so that `agent` is on the worker's PATH.",
         "Signs in with CURSOR_API_KEY. Costs are notional" if accounts.setting("CURSOR_API_KEY") else None,
         "Set CURSOR_API_KEY.",
         [
