@@ -44,6 +44,8 @@ def _sample(server: Server) -> dict[str, float]:
         "threads": process.num_threads(),
         "processes": len(process.children(recursive=True)),
         "worktrees, MB": megabytes("worker"),
+        "mirror, MB": megabytes("mirrors"),
+        "database, MB": sum(file.stat().st_size for file in server.data_dir.glob("*.db*")) / 1e6,
         "whole data folder, MB": megabytes("."),
     }
 

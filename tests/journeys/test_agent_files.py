@@ -115,3 +115,9 @@ def test_a_quota_notice_pauses_the_backend_and_work_resumes_by_itself(server, pr
         lambda: (waiting := server.task(task)["waiting"] or "") and "limit" in waiting and waiting
     )
     assert server.settle(task, "merge_approval")["round"] == 1
+
+
+def test_plan_mode_keeps_any_backends_worktree_read_only(server, project, repo):
+    commit(repo, agent("implementer", "Only look.", permissionMode="plan"))
+    body = acts(implementer="subprocess.run('echo x > new.txt', shell=True)")
+    server.settle(server.submit(project, pipeline="solo", body=body), code="no_change")

@@ -1,16 +1,16 @@
 import asyncio
-import importlib
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
-from sqlmodel import SQLModel
 
 from controltower.protocol.events import Event
 from controltower.services.history import History
 from controltower.store.database import Database
-from controltower.store.migrate import SCRIPTS, NewerDatabase
+from controltower.store.engines import open_engine
+from controltower.store.migrate import SCRIPTS, NewerDatabase, known_schemas, run_migrations
+from controltower.store.schema import METADATA, MODULES
 from tests.support.postgres import BOTH, shared_postgres
 
 
@@ -24,10 +24,17 @@ def say(words, project="p"):
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(url):
-    for module in SCRIPTS.parent.glob("*tables.py"):
-        importlib.import_module(f"controltower.store.{module.stem}")
-    with Database(url).write_engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+    defining = {module.stem for module in SCRIPTS.parent.glob("*tables.py")}
+    assert defining == {module.__name__.rpartition(".")[2] for module in MODULES}
+    with open_engine(url, writes=True).begin() as connection:
+        run_migrations(connection, "head")
+        assert compare_metadata(MigrationContext.configure(connection), METADATA) == []
+
+
+def test_a_new_database_is_one_that_alembic_can_carry_on_from(url):
+    with Database(url).write_engine.begin() as connection:
+        assert MigrationContext.configure(connection).get_current_revision() == known_schemas()[-1]
+        run_migrations(connection, "head")
         if url.startswith("sqlite"):
             assert connection.scalar(text("PRAGMA journal_mode")) == "wal"
 

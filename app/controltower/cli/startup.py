@@ -18,6 +18,8 @@ import typer
 from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
+from controltower.cli.memory import keep_memory_low
+
 
 def fail(message: str) -> NoReturn:
     typer.echo(message, err=True)
@@ -40,6 +42,7 @@ def require_git() -> None:
 
 
 def prepare_loop(on_signals: Mapping[int, Callable[[], object]]) -> None:
+    keep_memory_low()
     loop = asyncio.get_running_loop()
     for number, handler in on_signals.items():
         loop.add_signal_handler(number, handler)

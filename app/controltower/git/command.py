@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, BinaryIO
@@ -52,6 +52,14 @@ class Output:
     def fields(self) -> list[str]:
         """The output of a command run with `-z`."""
         return [field for field in self.raw.decode(errors="replace").split("\0") if field]
+
+
+def as_variables(settings: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """Settings that hold a secret, since any user of the machine can read a command line."""
+    variables = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for place, (key, value) in enumerate(settings):
+        variables |= {f"GIT_CONFIG_KEY_{place}": key, f"GIT_CONFIG_VALUE_{place}": value}
+    return variables
 
 
 def reach(confined: bool, env: Mapping[str, str] | None = None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from controltower.git.command import GitError, Output, git, reach
+from controltower.git.command import GitError, Output, as_variables, git, reach
 from controltower.git.mirror import Mirror
 from controltower.protocol.masking import Masker
 
@@ -15,7 +15,6 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]*://|[^/:]+:", re.IGNORECASE)
 _CREDENTIALS = re.compile(r"(?<=://)(?:(?<=http://)|(?<=https://))[^/\s]*@|(?<=://)[^/\s:@]*:[^/\s]*@")
 _WEB_URL = re.compile(r"(https?://)(?:([^/]*)@)?([^/@]*)(.*)", re.IGNORECASE | re.DOTALL)
 _LOOK_SECONDS = 30
-# The login travels in git's environment, since any user of the machine can read a command line.
 _HELPER = '!f() { printf "password=%s\\n" "$CONTROLTOWER_GIT_PASSWORD"; }; f'
 
 
@@ -69,10 +68,7 @@ class Source:
         # The empty helper keeps the machine's own from storing the password. A lone user name may need them.
         helpers = ["", _HELPER] if password else [_HELPER]
         settings = [(f"{section}.username", user), *((f"{section}.helper", each) for each in helpers)]
-        variables = {"GIT_CONFIG_COUNT": str(len(settings)), "CONTROLTOWER_GIT_PASSWORD": password}
-        for place, (key, value) in enumerate(settings):
-            variables |= {f"GIT_CONFIG_KEY_{place}": key, f"GIT_CONFIG_VALUE_{place}": value}
-        return variables
+        return as_variables(settings) | {"CONTROLTOWER_GIT_PASSWORD": password}
 
     def git(self, *arguments: str, **options: Any) -> Output:
         """With the user's own configuration, and no password in any error."""

@@ -16,11 +16,15 @@ from controltower.store.tables import EventRow
 _BATCH = 200
 
 
+def as_event(row: EventRow) -> StoredEvent:
+    return StoredEvent.model_validate(row, from_attributes=True)
+
+
 def stored_events(session: Session, /, after: int, limit: int, **where: str) -> list[StoredEvent]:
     query = (
         select(EventRow).filter_by(**where).where(EventRow.id > after).order_by(col(EventRow.id)).limit(limit)
     )
-    return [StoredEvent.model_validate(row, from_attributes=True) for row in session.exec(query)]
+    return [as_event(row) for row in session.exec(query)]
 
 
 @dataclass

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlmodel import Session, col, or_, select
 
 from controltower.protocol.events import EventType
+from controltower.services.history import as_event
 from controltower.services.views import JobView
 from controltower.store.database import Database
 from controltower.store.feed import StoredEvent
@@ -44,10 +45,6 @@ def thread_of(event: StoredEvent) -> str | None:
     return None if event.type is EventType.SUBAGENT else event.subagent
 
 
-def _stored(row: EventRow) -> StoredEvent:
-    return StoredEvent.model_validate(row, from_attributes=True)
-
-
 @dataclass
 class Subagent:
     job_id: str | None
@@ -71,7 +68,7 @@ class Timeline:
 
         def read(session: Session) -> Excerpt:
             with closing(session.exec(query.execution_options(yield_per=20))) as rows:
-                return excerpt(map(_stored, rows))
+                return excerpt(map(as_event, rows))
 
         return await self.database.read(read)
 
@@ -83,7 +80,7 @@ class Timeline:
             .order_by(col(EventRow.id))
         )
         found: dict[tuple[str | None, str | None], Subagent] = {}
-        for event in await self.database.read(lambda s: [_stored(row) for row in s.exec(query.limit(400))]):
+        for event in await self.database.read(lambda s: [as_event(row) for row in s.exec(query.limit(400))]):
             first = Subagent(event.job_id, event.subagent, event.data.get("kind", ""), event.text)
             found.setdefault((event.job_id, event.subagent), first).status = event.data.get("status", "")
         return list(found.values())
@@ -91,7 +88,7 @@ class Timeline:
     async def milestones(self, task_id: str) -> list[StoredEvent]:
         """The latest events that belong to no job."""
         query = select(EventRow).filter_by(task_id=task_id, job_id=None).order_by(col(EventRow.id).desc())
-        return await self.database.read(lambda s: [_stored(row) for row in s.exec(query.limit(200))][::-1])
+        return await self.database.read(lambda s: [as_event(row) for row in s.exec(query.limit(200))][::-1])
 
 
 @dataclass

@@ -235,12 +235,19 @@ class Tower:
                 if time.monotonic() - repaired_at > _REPAIR_SECONDS:
                     await self.repair()
                     repaired_at = time.monotonic()
+                    self._pack_busy_mirrors()
                 if time.monotonic() - tidied_at > _TIDY_SECONDS:
                     tidied_at = time.monotonic()
                     self._tidy()
             except Exception as error:
                 log_failure("The sweep failed, and will run again.", error)
             await asyncio.sleep(SWEEP_SECONDS)
+
+    def _pack_busy_mirrors(self) -> None:
+        """Each task leaves loose objects and refs, which take a disk block each until they are packed."""
+        for project in self.projects:
+            if project.looked_at and time.monotonic() - project.looked_at < _REPAIR_SECONDS:
+                self.background.start(asyncio.to_thread(project.mirror.collect_garbage))
 
     def _tidy(self) -> None:
         for project in self.projects:

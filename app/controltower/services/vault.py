@@ -2,20 +2,31 @@
 
 import base64
 import hmac
-
-from cryptography.fernet import Fernet, InvalidToken
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from controltower.rules.task import Refused
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
 
 
 class Vault:
     def __init__(self, secret: bytes) -> None:
-        self._cipher = Fernet(base64.urlsafe_b64encode(hmac.digest(secret, b"vault", "sha256")))
+        self._key = base64.urlsafe_b64encode(hmac.digest(secret, b"vault", "sha256"))
+
+    @cached_property
+    def _cipher(self) -> "Fernet":
+        from cryptography.fernet import Fernet  # large, and many servers store no credential
+
+        return Fernet(self._key)
 
     def seal(self, text: str) -> str:
         return self._cipher.encrypt(text.encode()).decode()
 
     def open(self, sealed: str) -> str:
+        from cryptography.fernet import InvalidToken
+
         try:
             return self._cipher.decrypt(sealed).decode()
         except InvalidToken:

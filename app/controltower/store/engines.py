@@ -38,6 +38,8 @@ def _sqlite_engine(url: str, *, writes: bool) -> Engine:
         connection.isolation_level = None
         for pragma in ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {pragma}")
+        if not writes:  # any write empties a reader's cache, and the system caches the file anyway
+            connection.execute("PRAGMA cache_size=-256")
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

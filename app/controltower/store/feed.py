@@ -8,6 +8,7 @@ from functools import cached_property
 from controltower.protocol.events import Event
 
 _KEPT_BYTES = 8 * 2**20
+_KEPT_SECONDS = 3
 
 
 class StoredEvent(Event):
@@ -36,7 +37,8 @@ class Feed:
         self._recent.extend(events)
         self._size += sum(map(_weight, events))
         self.last_id = events[-1].id
-        while self._size > _KEPT_BYTES:
+        stale = events[-1].at - _KEPT_SECONDS
+        while self._recent and (self._size > _KEPT_BYTES or self._recent[0].at < stale):
             oldest = self._recent.popleft()
             self._size -= _weight(oldest)
             self._forgotten_id = oldest.id

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, inspect, text
 
+from controltower.store.schema import METADATA
+
 SCRIPTS = Path(__file__).parent / "migrations"
 
 
@@ -34,9 +36,23 @@ def migrate(engine: Engine, to: str | None = None) -> None:
         if current == to:
             return
 
-        from alembic import command
-        from alembic.config import Config
+        if current is None and to == known[-1]:
+            _create(connection, to)
+        else:
+            run_migrations(connection, to)
 
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
-        command.upgrade(config, to)
+
+def _create(connection: Connection, schema: str) -> None:
+    """Gives what the migrations would, and spares a first start the time and memory of loading Alembic."""
+    METADATA.create_all(connection, checkfirst=False)
+    connection.execute(text("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)"))
+    connection.execute(text("INSERT INTO alembic_version VALUES (:schema)"), {"schema": schema})
+
+
+def run_migrations(connection: Connection, to: str) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
+    command.upgrade(config, to)

@@ -74,6 +74,12 @@ async def _caller(connection: HTTPConnection) -> Person:
     return await signed_in(connection)
 
 
+async def from_worker(connection: HTTPConnection) -> None:
+    if not tower_of(connection).access.is_worker(token_of(connection) or ""):
+        cure = "Give the server and the worker one CONTROLTOWER_WORKER_TOKEN."
+        raise HTTPException(401, f"Wrong worker token. {cure}")
+
+
 async def _checks_for_itself() -> None:
     pass
 
@@ -139,9 +145,7 @@ Member = Annotated[Person, Depends(_needs(Rank.MEMBER))]
 Approver = Annotated[Person, Depends(_needs(Rank.APPROVER))]
 ProjectAdmin = Annotated[Person, Depends(_needs(Rank.ADMIN))]
 ServerAdmin = Annotated[Person, Depends(_server_admin)]
-ServerViewer = Annotated[
-    Person, Depends(_server_viewer)
-]  # also a server admin's scoped token for all projects
+ServerViewer = Annotated[Person, Depends(_server_viewer)]  # also their scoped token for all projects
 ProjectAdder = Annotated[Person, Depends(_project_adder)]
 AccountOwner = Annotated[Person, Depends(_account_owner)]  # for a person's own settings and credentials
 

@@ -2,21 +2,15 @@
 
 from contextlib import suppress
 
-from fastapi import APIRouter, Depends, HTTPException, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, Depends, WebSocket, WebSocketDisconnect
 
 from controltower.protocol.errands import ERRAND_PATH, TUNNEL_PATH, Progress, splice
 from controltower.protocol.racing import first_to_end
-from controltower.web.dependencies import Services, token_of, tower_of
+from controltower.web.dependencies import Services, from_worker
 
 _CLOSED = (WebSocketDisconnect, RuntimeError, OSError)
 
-
-async def _from_worker(socket: WebSocket) -> None:
-    if not tower_of(socket).access.is_worker(token_of(socket) or ""):
-        raise HTTPException(401, "Only a worker may connect here.")
-
-
-router = APIRouter(dependencies=[Depends(_from_worker)])
+router = APIRouter(dependencies=[Depends(from_worker)])
 
 
 @router.websocket(ERRAND_PATH + "/{errand_id}")

@@ -15,7 +15,7 @@ from controltower.git.large_files import add_object, git_dir_of, object_path
 from controltower.git.mirror import TARGET_REF
 from controltower.services.background import log
 from controltower.services.project import Project
-from controltower.web.dependencies import site_of, tower_of
+from controltower.web.dependencies import public_address, tower_of
 from controltower.web.git_access import (
     MAX_PUSH_BYTES,
     MAX_QUESTION_BYTES,
@@ -87,12 +87,11 @@ async def batch(project_id: str, request: Request) -> Response:
         asked = _Batch.model_validate_json(body.read())
     client_of(request, project_id, writes=asked.operation == "upload")
     mirror = tower_of(request).projects[project_id].mirror
-    base = (site_of(request).public_url or str(request.base_url)).rstrip("/")
 
     def answer(pointer: _Pointer) -> dict[str, Any]:
         if asked.operation == "upload" and object_path(mirror.path, pointer.oid).is_file():
             return pointer.model_dump()
-        href = f"{base}/git/{project_id}.git/lfs/objects/{pointer.oid}"
+        href = public_address(request, f"/git/{project_id}.git/lfs/objects/{pointer.oid}")
         action = {"href": href, "header": {"Authorization": request.headers["authorization"]}}
         return pointer.model_dump() | {"authenticated": True, "actions": {asked.operation: action}}
 

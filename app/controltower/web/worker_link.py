@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from functools import cache
 
-from fastapi import APIRouter, HTTPException, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, Depends, WebSocket, WebSocketDisconnect
 from pydantic import TypeAdapter
 
 from controltower.protocol.link import (
@@ -25,9 +25,9 @@ from controltower.services.attempts import refusal_of
 from controltower.services.background import log_failure
 from controltower.services.fleet import Worker
 from controltower.services.tower import Tower
-from controltower.web.dependencies import CHECKS_FOR_ITSELF, token_of, tower_of
+from controltower.web.dependencies import from_worker, tower_of
 
-router = APIRouter(dependencies=[CHECKS_FOR_ITSELF])
+router = APIRouter(dependencies=[Depends(from_worker)])
 
 
 @cache
@@ -38,10 +38,6 @@ def _messages() -> TypeAdapter[FromWorker]:
 @router.websocket(LINK_PATH)
 async def link(socket: WebSocket) -> None:
     tower = tower_of(socket)
-    if not tower.access.is_worker(token_of(socket) or ""):
-        raise HTTPException(
-            401, "Wrong worker token. Give the server and the worker one CONTROLTOWER_WORKER_TOKEN."
-        )
     await socket.accept()
     with suppress(WebSocketDisconnect):
         greeting = await socket.receive_json()

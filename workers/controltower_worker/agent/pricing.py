@@ -1,6 +1,7 @@
 """What a model call cost, for any backend. Importing this is slow, so a backend does it when it loads."""
 
 import genai_prices
+import genai_prices.data  # or the first call would load the prices on the event loop
 
 from controltower.protocol.events import Usage
 

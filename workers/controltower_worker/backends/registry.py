@@ -1,6 +1,7 @@
 """The backends that this worker offers. Each is imported when a job first needs it."""
 
 import asyncio
+import gc
 import importlib
 from dataclasses import dataclass
 
@@ -43,4 +44,5 @@ async def load(name: BackendName) -> Backend:
     if name not in _loaded:
         module = await asyncio.to_thread(importlib.import_module, f".{BACKENDS[name].run}", __package__)
         _loaded[name] = module.run
+        gc.freeze()  # an SDK's classes live for ever, and scanning them would hold up the loop
     return _loaded[name]

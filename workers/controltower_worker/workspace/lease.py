@@ -35,7 +35,9 @@ class Lease:
         self._workspace = brief.workspace
         self._project = pool.project(brief.workspace.repository)
         self._acquired = False
-        self.writable = brief.role not in READ_ONLY_ROLES
+        # A judge's edits are dropped anyway, and its checks and preview need to write.
+        only_plans = brief.commit and brief.guidance.agent and brief.guidance.agent.permission_mode == "plan"
+        self.writable = brief.role not in READ_ONLY_ROLES and not only_plans
         self.commit = (brief.resume and brief.resume.commit) or brief.workspace.start  # whose files it gets
         self.next_commit = brief.workspace.base
 

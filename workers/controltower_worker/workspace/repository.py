@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from controltower.git.command import GitError, git
+from controltower.git.command import GitError, as_variables, git
 from controltower.protocol.brief import Repository
 from controltower_worker.workspace.files import remove
 
@@ -94,7 +94,4 @@ class ProjectRepository:
         settings = {"http.extraHeader": f"Authorization: Bearer {token}", "http.followRedirects": "false"}
         if self.server.is_loopback:
             settings["http.proxy"] = ""
-        env = {"GIT_CONFIG_COUNT": str(len(settings))}
-        for place, (key, value) in enumerate(settings.items()):
-            env |= {f"GIT_CONFIG_KEY_{place}": key, f"GIT_CONFIG_VALUE_{place}": value}
-        return env
+        return as_variables(list(settings.items()))

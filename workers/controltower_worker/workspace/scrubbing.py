@@ -33,9 +33,8 @@ def _scrub(path: str, status: os.stat_result, known: list[bytes]) -> bool:
         for spelling in known:
             place = content.find(spelling, 0)
             while place >= 0:
-                content[place : place + len(spelling)] = b"*" * len(
-                    spelling
-                )  # binary files keep their offsets
+                # Of the same length, so that binary files keep their offsets.
+                content[place : place + len(spelling)] = b"*" * len(spelling)
                 found, place = True, content.find(spelling, place + len(spelling))
     if is_locked:
         os.chmod(path, mode)

@@ -1,11 +1,12 @@
 """Alembic runs this file, on the connection that `migrate` opened."""
 
 from alembic import context
-from sqlmodel import SQLModel
+
+from controltower.store.schema import METADATA
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=SQLModel.metadata,
+    target_metadata=METADATA,
     render_as_batch=True,
     transactional_ddl=True,
 )

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
 from controltower.web.api.openapi import REFUSALS, Json, document
-from controltower.web.dependencies import Caller, site_of
+from controltower.web.dependencies import Caller, public_address, site_of
 from controltower.web.pages.rendering import render
 
 router = APIRouter(include_in_schema=False)
@@ -23,10 +23,6 @@ class Operation:
     spec: Json
     body: Json | None
     curl: str
-
-
-def _root(request: Request) -> str:
-    return (site_of(request).public_url or str(request.base_url)).rstrip("/")
 
 
 def example_of(schema: Json, schemas: Json) -> Any:
@@ -67,7 +63,7 @@ def _page(request: Request) -> Response:
     for path, methods in described["paths"].items():
         for method, spec in methods.items():
             groups.setdefault(spec["tags"][0], []).append(
-                _operation(_root(request), path, method, spec, schemas)
+                _operation(public_address(request, ""), path, method, spec, schemas)
             )
     return render(
         request,

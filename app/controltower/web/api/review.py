@@ -1,6 +1,5 @@
 """A task's diff file by file, and comments on its lines."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Response
@@ -15,6 +14,7 @@ from controltower.services.queries import slice_of
 from controltower.services.views import Page
 from controltower.web.api.paging import After, Limit
 from controltower.web.dependencies import Member, Services, Viewer
+from controltower.web.git_access import chunks_then_close
 
 router = APIRouter(prefix="/tasks/{task_id}", tags=["review"])
 
@@ -45,14 +45,8 @@ async def get_diff(
 ) -> Response:
     """Read the task's own change as a patch. It is empty until there is one."""
     commit, file = await tower.diffs.patch(task_id, caller.name, path)
-
-    def chunks() -> Iterator[bytes]:
-        with file:
-            while chunk := file.read(2**18):
-                yield chunk
-
     return StreamingResponse(
-        chunks(), media_type="text/plain", headers={"x-revision": commit} if commit else None
+        chunks_then_close(file), media_type="text/plain", headers={"x-revision": commit} if commit else None
     )
 
 

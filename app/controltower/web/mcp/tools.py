@@ -21,7 +21,7 @@ from controltower.services.tower import Tower
 from controltower.services.views import Page, TaskView
 from controltower.services.visit import require
 from controltower.services.waiting import AT_REST, MAX_WAIT_SECONDS
-from controltower.web.dependencies import signed_in, site_of
+from controltower.web.dependencies import public_address, signed_in
 
 _LONGEST_DIFF = 60_000  # bytes; more would crowd out the assistant's conversation
 
@@ -70,9 +70,7 @@ def _request(call: Call) -> Request:
 
 
 def _fields(call: Call, task: TaskView) -> dict[str, Any]:
-    request = _request(call)
-    root = site_of(request).public_url or str(request.base_url)
-    return {**dict(task), "url": f"{root.rstrip('/')}/tasks/{task.id}"}
+    return {**dict(task), "url": public_address(_request(call), f"/tasks/{task.id}")}
 
 
 @dataclass

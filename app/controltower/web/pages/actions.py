@@ -1,6 +1,6 @@
 """The buttons and forms that change a task."""
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from controltower.rules.lifecycle.actions import Action
 from controltower.rules.rights import Person, rank_for
@@ -8,6 +8,7 @@ from controltower.rules.task import Invalid, Refused
 from controltower.services.decisions import TaskEdit
 from controltower.services.errors import NotFound
 from controltower.services.tower import Tower
+from controltower.services.visit import require
 from controltower.web.api.tasks import EditedPlan, Message, OptionalMessage, Rounds, Waiver
 from controltower.web.dependencies import Approver, Caller, Member, Services
 from controltower.web.pages.forms import Posted, accepted, lines_of, names_in
@@ -17,8 +18,7 @@ router = APIRouter()
 
 
 async def _require_right(tower: Tower, caller: Person, action: str, task_id: str) -> None:
-    if not caller.may(rank := rank_for(action), (await tower.queries.task(task_id)).project_id):
-        raise HTTPException(403, f"This needs the {rank.name.lower()} role in the project.")
+    require(caller, rank_for(action), (await tower.queries.task(task_id)).project_id, task_id)
 
 
 @router.post("/tasks/{task_id}/act")

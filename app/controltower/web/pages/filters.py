@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
-import nh3
 from markupsafe import Markup, escape
 
 from controltower.protocol.base import storable
@@ -32,6 +31,8 @@ def _parser() -> "MarkdownIt":
 
 
 def markdown(text: str | None) -> Markup:
+    import nh3
+
     if len(text := text or "") > _LONGEST_MARKDOWN:
         return Markup('<div class="prose plain">{}</div>').format(text)
     html = nh3.clean(

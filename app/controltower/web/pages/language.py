@@ -2,14 +2,17 @@
 
 import io
 import re
+from collections.abc import Iterable
 from functools import cache
 from gettext import GNUTranslations, NullTranslations
 from pathlib import Path
 from string import Formatter
+from typing import TYPE_CHECKING
 
-from babel.messages.mofile import write_mo
-from babel.messages.pofile import read_po
 from starlette.requests import HTTPConnection
+
+if TYPE_CHECKING:
+    from babel.messages import Catalog
 
 LANGUAGES = ("en", "ja")
 CATALOGUES = Path(__file__).parent / "locale"
@@ -24,13 +27,21 @@ def language_of(connection: HTTPConnection) -> str:
     return next((tag for tag in wanted if tag in LANGUAGES), "en")
 
 
+def _catalogue(sources: Iterable[Path]) -> "Catalog":
+    from babel.messages.pofile import read_po
+
+    return read_po(io.BytesIO(b"\n\n".join(source.read_bytes() for source in sources)))
+
+
 @cache
 def translations(language: str) -> NullTranslations:
     if language == "en":
         return NullTranslations()
+    from babel.messages.mofile import write_mo
+
     sources = sorted(path for path in (CATALOGUES / language).glob("*.po") if path.name != SENTENCES)
     compiled = io.BytesIO()
-    write_mo(compiled, read_po(io.BytesIO(b"\n\n".join(source.read_bytes() for source in sources))))
+    write_mo(compiled, _catalogue(sources))
     compiled.seek(0)
     return GNUTranslations(compiled)
 
@@ -46,7 +57,7 @@ def _sentences(language: str) -> list[tuple[re.Pattern[str], str]]:
             )
         )
 
-    known = read_po(io.BytesIO((CATALOGUES / language / SENTENCES).read_bytes()))
+    known = _catalogue([CATALOGUES / language / SENTENCES])
     return [(pattern(str(each.id)), str(each.string)) for each in known if each.id]
 
 
