@@ -11,7 +11,8 @@ from websockets.asyncio.server import serve
 
 from controltower.protocol import link
 from controltower_worker import worker as worker_module
-from controltower_worker.worker import WorkerConfig, WorkerRefused, run_worker
+from controltower_worker.link import WorkerRefused
+from controltower_worker.startup import WorkerConfig, run_worker
 
 FROM_WORKER = TypeAdapter(link.FromWorker)
 

@@ -16,8 +16,8 @@ from typing import NoReturn
 
 import typer
 from filelock import FileLock, Timeout
-from platformdirs import user_data_path
 
+from controltower.cli.local_server import default_data_dir
 from controltower.cli.memory import keep_memory_low
 
 
@@ -65,10 +65,6 @@ def explaining_database_errors() -> Iterator[None]:
         fail(str(error))
     except DBAPIError as error:
         fail(f"Cannot use the database: {cause_of(error)}")
-
-
-def default_data_dir() -> Path:
-    return user_data_path("controltower")
 
 
 def data_dir_from(given: Path | None) -> Path:

@@ -13,14 +13,16 @@ import typer
 from filelock import FileLock, Timeout
 
 from controltower.cli.environment import Environment, read_environment
+from controltower.cli.local_server import default_data_dir
 from controltower.cli.logs import start_logging
-from controltower.cli.startup import data_dir_from, default_data_dir, fail, prepare_loop, require_git
+from controltower.cli.startup import data_dir_from, fail, prepare_loop, require_git
 
 
 async def work(
     environment: Environment, stop: asyncio.Event, drain: asyncio.Event | None = None, **particulars: Any
 ) -> None:
-    from controltower_worker.worker import WorkerConfig, WorkerRefused, run_worker
+    from controltower_worker.link import WorkerRefused
+    from controltower_worker.startup import WorkerConfig, run_worker
 
     config = WorkerConfig(
         name=environment.worker_name,

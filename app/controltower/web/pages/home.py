@@ -20,7 +20,7 @@ Shown = Annotated[int, Query(ge=1, le=_MOST)]
 
 @router.get("/")
 async def home(request: Request, tower: Services, caller: Caller) -> Response:
-    projects = [project for project in tower.projects if caller.sees(project.id)]
+    projects = tower.queries.seen_by(caller)
     if not projects and caller.is_server_admin:
         return render(request, "project/new.html")
     if len(projects) == 1 and "Mobi" not in request.headers.get("user-agent", ""):
