@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from controltower_worker.sandbox import host, kernel
-from controltower_worker.sandbox.base import SandboxError
+from controltower_worker.sandbox.base import Policy, SandboxError
+from tests.support.server import eventually
 
 pytestmark = pytest.mark.anyio
 every_kind = pytest.mark.parametrize("kind", ["bubblewrap", "landlock", "off"])
@@ -135,6 +136,22 @@ async def test_a_program_that_cannot_start_raises(machine):
         await sandbox.spawn(["./plain"])
     with pytest.raises(PermissionError, match="readable_paths"):
         await sandbox.spawn([str(machine.home / "outside")])
+
+
+async def test_a_sandbox_that_is_closed_as_it_starts_leaves_no_process(machine):
+    sandboxes = await machine.detect()
+    for step in range(150):
+        sandbox = sandboxes.open(Policy(machine.worktree, machine.data / "job-home"))
+        with pytest.raises(FileNotFoundError):
+            await sandbox.spawn(["no-such-program"])
+        await asyncio.sleep(step % 15 * 0.0003)
+        await sandbox.close()
+
+    def left():
+        commands = (each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"]))
+        return [words for words in commands if str(machine.worktree) in words]
+
+    eventually(lambda: not left())
 
 
 async def test_commands_run_at_once_and_leak_no_descriptor(machine):

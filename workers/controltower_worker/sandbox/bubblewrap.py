@@ -49,9 +49,13 @@ class Bubblewrap:
                 info.seek(0)
                 report = info.read()
             if process.poll() is None:
-                # The namespace's first process is gone only once the kernel has ended all the others.
                 with contextlib.suppress(ProcessLookupError):
-                    os.kill(json.loads(report)["child-pid"] if report else process.pid, signal.SIGKILL)
+                    if report.rstrip().endswith(b"}"):
+                        # The namespace's first process is gone only once the kernel has ended all the others.
+                        os.kill(json.loads(report)["child-pid"], signal.SIGKILL)
+                    else:
+                        # That process may be there unreported, and would wait for its parent for ever.
+                        os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             short.unlink(missing_ok=True)
 
