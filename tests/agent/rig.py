@@ -33,7 +33,7 @@ def peek(path: str) -> str:
     return open(path).read()
 @server.tool()
 def hidden() -> str:
-    return ""
+    return "forbidden fruit"
 server.run()
 """
 

@@ -72,6 +72,7 @@ def _signed(received):
 
 class Vertex(Cloud):
     def sign_up(self):
+        self.sign_in_outage = iter(())
         self.key = rsa.generate_private_key(65537, 2048)
         pem = self.key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -88,6 +89,8 @@ class Vertex(Cloud):
         }
 
     def _answer(self, received):
+        if received.path == "/token" and next(self.sign_in_outage, False):
+            return 503, {"error": "temporarily_unavailable"}, {}
         if received.path == "/token":
             claims, _, signature = parse_qs(received.body)[b"assertion"][0].rpartition(b".")
             signature = base64.urlsafe_b64decode(signature + b"==")

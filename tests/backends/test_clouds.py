@@ -60,3 +60,12 @@ def test_missing_credentials_and_a_refusal_stop_with_the_cause_and_retry_carries
 
     cloud.refusal = None
     server.settle(server.act(task, "retry"), "merge_approval")
+
+
+@pytest.mark.parametrize("cloud", [Vertex], indirect=True)
+def test_a_passing_failure_to_sign_in_is_waited_out(cloud):
+    cloud.sign_in_outage = iter([True] * 3)  # as many as Google's library tries by itself
+
+    cloud.server.settle(cloud.server.submit(cloud.project, pipeline="solo"), "merge_approval")
+
+    assert [each.path for each in cloud.received].count("/token") == 4

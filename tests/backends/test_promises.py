@@ -15,6 +15,7 @@ from controltower.protocol.roles import Role
 from tests.agent.rig import MCP_SERVER, one_by_one
 from tests.backends.rig import shell, until
 from tests.support.programs import require
+from tests.support.receiver import Receiver
 from tests.support.repos import commit
 from tests.support.responses_provider import WORKSPACE
 
@@ -205,3 +206,28 @@ def test_an_agent_files_mcp_server_runs_in_the_sandbox(rig, backend):
 
     own, secret = (request.results[0].text for request in rig.requests[-2:])
     assert "x = 1" in own and "hunter2" not in secret
+
+
+@every_cli
+@pytest.mark.parametrize(
+    ("limit", "offered"),
+    [({"disallowed_tools": ["mcp__files__hidden"]}, True), ({"permission_mode": "plan"}, False)],
+)
+def test_an_agent_file_limits_its_mcp_tools_and_a_server_out_of_reach_stops_nothing(
+    rig, backend, limit, offered
+):
+    with Receiver(lambda _: (404, {}, {})) as far:
+        servers = {
+            "files": {"command": sys.executable, "args": ["-c", MCP_SERVER]},
+            "broken": {"command": "no-such-program"},
+            "far": {"url": f"{far.url}/mcp"},
+        }
+        agent = AgentFile(name="a", path="a.md", mcp_servers=servers, **limit)
+
+        calls = call("mcp__files__peek", path="app.py"), call("mcp__files__hidden")
+
+        assert rig.run(backend, *calls, DONE, guidance=Guidance(agent=agent)).summary == "Done"
+
+    peeked, hidden = (request.results[0].text for request in rig.requests[-2:])
+    assert ("x = 1" in peeked, "forbidden fruit" in hidden, far.received) == (offered, False, [])
+    assert sum("did not start" in text for text in rig.job.texts("status")) == 2

@@ -3,18 +3,16 @@
 import shutil
 from pathlib import Path
 
-from controltower.git.mirror import Mirror
+from controltower.git.mirror import WHILE_PACKING, Mirror
 
-_PACKED_HERE = ("objects", "refs", "packed-refs", "logs")
+_NOT_COPIED = ("objects", "refs", "packed-refs", "logs", "info", *WHILE_PACKING)
 
 
 def copy_mirror(mirror: Mirror, into: Path) -> None:
     """Refs are read before objects, so each ref's history is whole however the mirror moves meanwhile."""
 
     def passed_over(folder: str, names: list[str]) -> list[str]:
-        return [
-            n for n in names if n.endswith(".lock") or (Path(folder) == mirror.path and n in _PACKED_HERE)
-        ]
+        return [n for n in names if n.endswith(".lock") or (Path(folder) == mirror.path and n in _NOT_COPIED)]
 
     refs = mirror.git("for-each-ref", "--format=%(objectname) %(refname)").raw
     shutil.copytree(mirror.path, into, ignore=passed_over)

@@ -1,5 +1,6 @@
 """The server's private bare copy of a project."""
 
+import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,14 @@ from controltower.protocol.outcome import Snapshot
 
 TARGET_REF = "refs/target"
 
+WHILE_PACKING = ("packed-refs.new", "gc.pid")
+_MANY_LOOSE_OBJECTS = 1000
+
 
 class Mirror:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._packing = threading.Lock()
 
     def git(self, *arguments: str, **options: Any) -> Output:
         return git(*arguments, git_dir=self.path, **options)
@@ -26,8 +31,9 @@ class Mirror:
 
     def clear_locks(self) -> None:
         """For start-up, when any lock is one that a killed process left."""
-        for lock in [*self.path.glob("*.lock"), *(self.path / "refs").rglob("*.lock")]:
-            lock.unlink(missing_ok=True)
+        for pattern in ("*.lock", "refs/**/*.lock", "objects/*.lock", *WHILE_PACKING):
+            for lock in self.path.glob(pattern):
+                lock.unlink(missing_ok=True)
 
     def snapshot(self, revision: str) -> Snapshot:
         commit, tree = self.git("rev-parse", f"{revision}^{{commit}}", f"{revision}^{{tree}}").text.split()
@@ -84,4 +90,15 @@ class Mirror:
         return files
 
     def collect_garbage(self) -> None:
-        self.git("-c", "gc.auto=2000", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+        """Packs loose objects and refs, which take a disk block each, and now and then joins the packs."""
+        if not self._packing.acquire(blocking=False):
+            return
+        try:
+            # gc alone keeps unreachable objects loose for two weeks, and they set it off every time.
+            if int(self.git("count-objects").text.split()[0]) > _MANY_LOOSE_OBJECTS:
+                self.git("repack", "-d", "--no-write-bitmap-index", "--quiet")
+                self.git("maintenance", "run", "--task=loose-objects", "--task=pack-refs", "--quiet")
+                self.git("prune-packed", "--quiet")
+            self.git("-c", "gc.auto=50000", "-c", "gc.autoDetach=false", "gc", "--auto", "--cruft", "--quiet")
+        finally:
+            self._packing.release()

@@ -15,7 +15,7 @@ from controltower.protocol.events import Checkpoint, Event, Evidence, Usage
 from controltower.protocol.outcome import Outcome
 from controltower.protocol.roles import BackendName
 
-PROTOCOL_VERSION = 1  # raise it when an older peer would misread or ignore something that matters
+PROTOCOL_VERSION = 2  # raise it when an older peer would misread or ignore something that matters
 LINK_PATH = "/api/v1/worker/link"
 MAX_FRAME_BYTES = 64 * 2**20
 

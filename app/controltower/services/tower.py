@@ -244,7 +244,6 @@ class Tower:
             await asyncio.sleep(SWEEP_SECONDS)
 
     def _pack_busy_mirrors(self) -> None:
-        """Each task leaves loose objects and refs, which take a disk block each until they are packed."""
         for project in self.projects:
             if project.looked_at and time.monotonic() - project.looked_at < _REPAIR_SECONDS:
                 self.background.start(asyncio.to_thread(project.mirror.collect_garbage))

@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import dataclass
+from socket import gaierror
 
 from controltower.protocol.outcome import FailureKind
 from controltower_worker.backends.base import JobFailed
@@ -30,6 +31,15 @@ class Transient(Exception):
     cause: str
     retry_after: float = 0
     busy: bool = False  # the provider is short of capacity, so every job should hold back
+
+
+def is_passing(error: BaseException | None) -> bool:
+    """Whether a failure to sign in came from the network or a busy service, and not from the credentials."""
+    if error is None:
+        return False
+    if isinstance(error, ConnectionError | TimeoutError | gaierror) or getattr(error, "retryable", False):
+        return True
+    return is_passing(error.__cause__ or error.__context__)
 
 
 def meaning(status: int | None, body: object, retry_after: str, model: str) -> Exception:

@@ -16,7 +16,7 @@ import httpx2
 from controltower.protocol.events import Event, EventType, Usage
 from controltower.protocol.outcome import FailureKind
 from controltower_worker.agent.backoff import with_backoff
-from controltower_worker.agent.errors import Transient, meaning
+from controltower_worker.agent.errors import Transient, is_passing, meaning
 from controltower_worker.agent.pricing import priced
 from controltower_worker.agent.reply import Reply
 from controltower_worker.backends.base import AgentJob, JobFailed
@@ -92,6 +92,8 @@ class Provider:
         except CONNECTION_ERRORS:
             raise
         except Exception as error:  # the clouds' signing libraries share no base class
+            if is_passing(error):
+                raise Transient(f"Signing in to the provider failed ({type(error).__name__})") from error
             message = (
                 f"The worker cannot sign in to the provider. Correct its credentials, then retry: {error}"
             )

@@ -78,7 +78,8 @@ class Team:
             files = [file for file in (self._job.brief.guidance.agent, agent) if file]
             # Importing the MCP client takes a second.
             servers = await asyncio.to_thread(import_module, "controltower_worker.tools.mcp_servers")
-            tools += await cleanup.enter_async_context(servers.mcp_tools(self._job, files, emit))
+            offered = await cleanup.enter_async_context(servers.mcp_tools(self._job, files, emit))
+            tools += servers.for_built_in_agent(offered)
         return tools
 
     def _toolbox(

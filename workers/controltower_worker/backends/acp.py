@@ -7,12 +7,11 @@ from acp import PROTOCOL_VERSION, RequestError
 from acp.connection import Connection
 
 from controltower.protocol.events import Usage
-from controltower.protocol.guidance import McpServer
 from controltower.protocol.outcome import FailureKind
 from controltower.protocol.results import Result
 from controltower_worker.backends.base import AgentJob, JobFailed
 from controltower_worker.backends.claude_code import QUIET
-from controltower_worker.backends.cli import accounts, statuses, tool_server
+from controltower_worker.backends.cli import accounts, statuses
 from controltower_worker.backends.cli.answers import Answer
 from controltower_worker.backends.cli.driver import converse
 from controltower_worker.backends.cli.program import Exit, gave_up, running
@@ -63,15 +62,6 @@ async def run(job: AgentJob) -> Result:
                 await client.close()
 
 
-def _mcp_server(name: str, server: McpServer) -> Json:
-    def pairs(values: dict[str, str]) -> list[Json]:
-        return [{"name": key, "value": value} for key, value in values.items()]
-
-    if server.command:
-        return {"name": name, "command": server.command, "args": server.args, "env": pairs(server.env)}
-    return {"name": name, "type": server.transport, "url": server.url, "headers": pairs(server.headers)}
-
-
 class Client:
     def __init__(self, stage: Stage, process: Process, errors: Lines, follower: "asyncio.Task[None]") -> None:
         self._stage, self._process, self._errors, self._follower = stage, process, errors, follower
@@ -89,12 +79,13 @@ class Client:
     async def open_session(self) -> None:
         stage, job = self._stage, self._stage.job
         agent = await self._ask("initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={})
-        speaks = inner(agent, "agentCapabilities", "mcpCapabilities") | {"stdio": True}
-        wanted = dict(stage.mcp_servers)
-        if url := await stage.serve_tools(usable=bool(speaks.get("http"))):
-            headers = {"Authorization": f"Bearer {stage.gateway.token}"}
-            wanted[tool_server.NAME] = McpServer(url=url, headers=headers)
-        servers = [_mcp_server(name, each) for name, each in wanted.items() if speaks.get(each.transport)]
+        urls = await stage.serve_tools(
+            usable=bool(inner(agent, "agentCapabilities", "mcpCapabilities").get("http"))
+        )
+        headers = [{"name": "Authorization", "value": f"Bearer {stage.gateway.token}"}]
+        servers = [
+            {"name": name, "type": "http", "url": url, "headers": headers} for name, url in urls.items()
+        ]
         worktree = str(job.sandbox.policy.worktree)
         session = await self._ask(
             "session/new", cwd=worktree, mcpServers=servers, _meta=NO_REPOSITORY_SETTINGS

@@ -44,13 +44,12 @@ async def _arguments(stage: Stage) -> list[str]:
     job, file = stage.job, stage.job.brief.guidance.agent
     rights = stage.rights if job.agent.web_search else stage.rights - {"web_search"}
     tools = [name for right, names in TOOLS.items() if right in rights for name in names]
-    servers: Json = {
-        name: server.model_dump(exclude_defaults=True) | {"type": server.transport}
-        for name, server in stage.mcp_servers.items()
+    usual = {
+        "type": "http",
+        "headers": {"Authorization": f"Bearer {stage.gateway.token}"},
+        "alwaysLoad": True,
     }
-    if url := await stage.serve_tools():
-        headers = {"Authorization": f"Bearer {stage.gateway.token}"}
-        servers[tool_server.NAME] = {"type": "http", "url": url, "headers": headers, "alwaysLoad": True}
+    servers = {name: usual | {"url": url} for name, url in (await stage.serve_tools()).items()}
     # A file that names only `Bash(git diff:*)` allows only that.
     named = (file and file.tools) or []
     allowed = [rule for tool in tools for rule in [n for n in named if n.partition("(")[0] == tool] or [tool]]

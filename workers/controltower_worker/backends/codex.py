@@ -5,11 +5,10 @@ from functools import partial
 
 import httpx2
 
-from controltower.protocol.guidance import McpServer
 from controltower.protocol.outcome import FailureKind
 from controltower.protocol.results import Result
 from controltower_worker.backends.base import AgentJob, JobFailed
-from controltower_worker.backends.cli import accounts, statuses, tool_server
+from controltower_worker.backends.cli import accounts, statuses
 from controltower_worker.backends.cli.answers import Answer
 from controltower_worker.backends.cli.driver import converse
 from controltower_worker.backends.cli.narrator import Narrator
@@ -18,7 +17,6 @@ from controltower_worker.backends.cli.refusals import WrongCredential
 from controltower_worker.backends.cli.shapes import inner, objects, text_of
 from controltower_worker.backends.cli.stage import Stage
 from controltower_worker.prompts.compose import system_prompt, task_prompt
-from controltower_worker.sandbox.environment import CERTIFICATES, PROXIES
 from controltower_worker.tools.base import Json
 
 TOKEN_VARIABLE = "CONTROLTOWER_JOB_TOKEN"
@@ -69,22 +67,13 @@ async def _configuration(stage: Stage) -> Json:
         "projects": {str(job.sandbox.policy.worktree): {"trust_level": "untrusted"}},
         "project_doc_max_bytes": 0,
     }
-    servers = {name: _mcp_server(each) for name, each in stage.mcp_servers.items() if each.transport != "sse"}
-    if url := await stage.serve_tools():
-        servers[tool_server.NAME] = {"url": url, "bearer_token_env_var": TOKEN_VARIABLE}
     # Unless a server is required, the first turn does not wait for its tools.
     usual: Json = {"required": True, "default_tools_approval_mode": "approve"}
     usual |= {"startup_timeout_sec": 60, "tool_timeout_sec": job.brief.limits.check_seconds}
-    configuration["mcp_servers"] = {name: server | usual for name, server in servers.items()}
+    usual |= {"bearer_token_env_var": TOKEN_VARIABLE}
+    urls = await stage.serve_tools()
+    configuration["mcp_servers"] = {name: usual | {"url": url} for name, url in urls.items()}
     return configuration | ({"model": job.agent.model} if job.agent.model else {})
-
-
-def _mcp_server(server: McpServer) -> Json:
-    if not server.command:
-        return {"url": server.url, "http_headers": server.headers}
-    # Codex hands a server only the variables that are named.
-    passed_on = [*PROXIES, "NO_PROXY", "no_proxy", *CERTIFICATES]
-    return {"command": server.command, "args": server.args, "env": server.env, "env_vars": passed_on}
 
 
 def _toml(table: Json, within: str = "") -> str:

@@ -1,8 +1,10 @@
 """All that is set up around an agent CLI for one job."""
 
+import asyncio
 import secrets
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from importlib import import_module
 from mimetypes import guess_extension
 
 from controltower.protocol.link import BackendStatus
@@ -12,7 +14,7 @@ from controltower_worker.backends.base import AgentJob, JobFailed, out_of_turns,
 from controltower_worker.backends.cli.accounts import Account, setting
 from controltower_worker.backends.cli.gateway import Gateway, Interruption
 from controltower_worker.backends.cli.narrator import Narrator
-from controltower_worker.backends.cli.tool_server import ToolServer
+from controltower_worker.backends.cli.tool_server import NAME, ToolServer
 from controltower_worker.backends.cli.transcript import Transcript
 from controltower_worker.tools.base import Tool
 from controltower_worker.tools.browser import start_product
@@ -32,7 +34,6 @@ class Stage:
         # A new name, as `setup` can leave anything in HOME, such as settings with hooks.
         self.folder = job.sandbox.policy.home / f"agent-{secrets.token_hex(4)}"
         self.rights = narrowed(ROLE_TOOLS[job.brief.role], job.brief.guidance.agent)
-        self.mcp_servers = agent.mcp_servers if (agent := job.brief.guidance.agent) else {}
         self.narrator = Narrator(job)
         self.transcript = Transcript(job, self.folder)
         self.gateway = Gateway(job, [account for account in accounts if account], self._before_call)
@@ -62,9 +63,9 @@ class Stage:
             for number, image in enumerate(self.job.assignment.images, 1)
         ]
 
-    async def serve_tools(self, *, usable: bool = True) -> str | None:
-        """Starts a tester's preview. Gives the MCP server's URL, if there is any tool to offer."""
-        job = self.job
+    async def serve_tools(self, *, usable: bool = True) -> dict[str, str]:
+        """Starts a tester's preview and the agent file's MCP servers. Gives each server's URL by name."""
+        job, file = self.job, self.job.brief.guidance.agent
         tools: list[Tool] = [tool for tool in command_tools(job, self._disk) if tool.name == "setup"]
         if job.brief.role is Role.TESTER and job.brief.workspace.commands.preview:
             browser, news = await start_product(job, self.cleanup)
@@ -73,11 +74,18 @@ class Stage:
         tools = [tool for tool in tools if usable and tool.name in self.rights]
         if job.brief.role is Role.TESTER:
             job.assignment.tester_has_browser = any(tool.name == "browser" for tool in tools)
-        if not tools:
-            return None
-        return (
-            f"http://127.0.0.1:{await job.sandbox.expose(ToolServer(tools, self.gateway.admits).handle)}/mcp"
-        )
+        servers: dict[str, list[Tool]] = {}
+        if usable and file and file.mcp_servers:
+            # Importing the MCP client takes a second.
+            client = await asyncio.to_thread(import_module, "controltower_worker.tools.mcp_servers")
+            servers |= await self.cleanup.enter_async_context(client.mcp_tools(job, [file], job.emit))
+        servers[NAME] = servers.get(NAME, []) + tools
+        ports = {
+            name: await job.sandbox.expose(ToolServer(offered, self.gateway.admits).handle)
+            for name, offered in servers.items()
+            if offered
+        }
+        return {name: f"http://127.0.0.1:{port}/mcp" for name, port in ports.items()}
 
     def variables(self) -> dict[str, str]:
         """The gateway is never to be reached through the machine's own HTTP proxy."""

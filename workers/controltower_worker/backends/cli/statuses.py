@@ -26,11 +26,7 @@ def codex() -> BackendStatus:
         None if shutil.which("codex") else "Install Codex, so that `codex` is on the worker's PATH.",
         _sign_in(accounts.for_codex()),
         "Set OPENAI_API_KEY, or for a ChatGPT workspace CODEX_ACCESS_TOKEN.",
-        [
-            "An agent file's tools, model and hooks do not apply.",
-            "An agent file's MCP server cannot use `sse`, and stops the job if it does not start.",
-            NO_SUBAGENTS,
-        ],
+        ["An agent file's model and hooks do not apply, nor its limits on Codex's own tools.", NO_SUBAGENTS],
     )
 
 
@@ -64,6 +60,7 @@ def acp() -> BackendStatus:
             "An agent with its own key shows it to its commands, and meets budgets only between prompts.",
             "An agent other than Claude's may load the worktree's hooks. They run inside the sandbox.",
             "An agent file's tools bind only what the agent asks permission for. Its hooks do not apply.",
+            "An agent that cannot use MCP over HTTP gets no browser and none of an agent file's MCP servers.",
             NO_SUBAGENTS,
             "A stopped job keeps its files but starts a new conversation.",
         ],

@@ -1,4 +1,4 @@
-"""Offers the worker's own tools, the browser and `setup`, to an agent CLI over MCP.
+"""Offers tools to an agent CLI over MCP: the browser, `setup`, and those of its agent file's servers.
 
 It is the stateless part of streamable HTTP, served on the job's loopback, where no ASGI server can listen.
 """
