@@ -94,7 +94,7 @@ def _idle() -> float:
 PEERS: dict[str, tuple[Callable[[], float], float | None]] = {
     starting.work(5000): (partial(_starting, 5000), 2),
     starting.work(20): (partial(_starting, 20), 0.5),
-    burst.WORK: (_burst, 2),
+    burst.WORK: (lambda: statistics.median(_burst() for _ in range(burst.RUNS)), 2),
     **{
         board.work(size): (partial(_board, size), ratio)
         for size, ratio in zip(board.SIZES, (2, 5, 30), strict=True)

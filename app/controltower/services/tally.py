@@ -1,8 +1,10 @@
 """Adds up the insights as tasks change, so that reading them costs the same however long the history is."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
+from sqlalchemy import Executable, bindparam
 from sqlmodel import SQLModel, case, col, func, insert, literal, select, update
 
 from controltower.rules.insights import CLOCKS, counts, first_round
@@ -52,6 +54,14 @@ def _add_costs(transaction: Transaction, task_id: str, day: Mapping[str, Any]) -
 def _add(
     transaction: Transaction, table: type[SQLModel], key: Mapping[str, Any], added: Mapping[str, float]
 ) -> None:
-    more = update(table).filter_by(**key).values({name: getattr(table, name) + added[name] for name in added})
-    if transaction.run(more.returning(literal(1))).first() is None:
+    values = {f"the_{name}": value for name, value in {**key, **added}.items()}
+    if transaction.run(_adding(table, tuple(key), tuple(added)), values).first() is None:
         transaction.run(insert(table), table(**key, **added).model_dump(warnings=False))
+
+
+@cache
+def _adding(table: type[SQLModel], key: tuple[str, ...], added: tuple[str, ...]) -> Executable:
+    """Building a statement takes longer than running it."""
+    sums = {name: getattr(table, name) + bindparam(f"the_{name}") for name in added}
+    row: dict[str, Any] = {name: bindparam(f"the_{name}") for name in key}
+    return update(table).filter_by(**row).values(sums).returning(literal(1))
