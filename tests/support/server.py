@@ -56,7 +56,7 @@ class Server:
 
     def __exit__(self, *_):
         self.stop()
-        assert "Traceback" not in self.log.read_text(), self.log.read_text()
+        assert not re.search(r"Traceback|\wWarning: ", self.log.read_text()), self.log.read_text()
 
     def start(self):
         """Again after `stop` or `kill`, it takes the same port and data."""

@@ -1,10 +1,12 @@
 """The ASGI application."""
 
+import warnings
 from importlib.metadata import version
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException
 from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 from starlette.requests import HTTPConnection
 
 from controltower.services.tower import Tower
@@ -38,6 +40,8 @@ from controltower.web.visits import Visits
 
 
 def create_app(tower: Tower, site: Site, rate_limit: int = 12_000) -> FastAPI:
+    # FastAPI causes this warning and hides it, but not for shapes that are built on first use.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     app = FastAPI(
         title="Control Tower",
         version=version("controltower"),
