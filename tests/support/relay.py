@@ -1,5 +1,6 @@
 """A TCP relay on loopback, to stand for a network that can fail."""
 
+import math
 import socket
 import threading
 from contextlib import suppress
@@ -10,6 +11,7 @@ class Relay:
         self.target, self.links = port, set()
         self.swallow_answer_to = None  # bytes: the next request with them arrives, and its answer does not
         self.refusing = False
+        self.connections_left = math.inf
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
 
@@ -35,7 +37,8 @@ class Relay:
 
     def _relay(self, near):
         with near, suppress(OSError), socket.create_connection(("127.0.0.1", self.target)) as far:
-            if self.refusing:
+            self.connections_left -= 1
+            if self.refusing or self.connections_left < 0:
                 return
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -10,8 +10,9 @@ import pytest
 from controltower.demo.provider import ScriptedProvider
 from controltower.demo.provider_replies import call, in_turn, submit
 from tests.support.postgres import Postgres, query
+from tests.support.relay import Relay
 from tests.support.repos import git, make_repo
-from tests.support.server import eventually
+from tests.support.server import DATABASE_URL, eventually
 from tests.support.team import Team, is_alive
 
 MOVED = threading.Event()
@@ -119,3 +120,12 @@ def test_the_server_outlives_a_crash_of_the_database(team, gated):
         server.land(each)
     assert counted_without_gap_or_repeat(server.output(task))
     assert server.http.get(f"{server.url}/healthz").status_code == 200
+
+
+@pytest.mark.parametrize("connections", [0, 1, 2])
+def test_a_worker_that_loses_the_database_as_it_starts_ends_with_the_cause(team, connections):
+    with Relay(team.postgres.port) as relay:
+        relay.connections_left = connections
+        with team.worker(f"late{connections}", {DATABASE_URL: relay.instead_of(team.workers_url)}) as worker:
+            assert worker.process.wait(60) == 1
+            assert "Cannot use the database" in worker.log.read_text().splitlines()[-1]

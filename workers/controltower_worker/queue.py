@@ -1,9 +1,11 @@
 """This worker's DBOS queue. A workflow delivers an attempt's id; the server sees to the rest. Calls block."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
 from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer
+from sqlalchemy.exc import DBAPIError
 
 from controltower.protocol.database import CONNECTION_OPTIONS, is_sqlite
 from controltower.protocol.link import (
@@ -13,6 +15,8 @@ from controltower.protocol.link import (
     DBOS_WORKFLOW,
     queue_name,
 )
+from controltower_worker.link import WorkerRefused
+from controltower_worker.queue_access import cannot_use
 
 BATCH = 500
 
@@ -53,6 +57,14 @@ class JobQueue:
         def run_job(attempt: str) -> None:
             deliver(attempt)
 
+        try:
+            self._launch()
+        except DBAPIError as error:
+            raise WorkerRefused(cannot_use(error)) from error
+
+    def _launch(self) -> None:
+        # It raises the same error that it logs, and a person gets the cause in one line.
+        logging.getLogger("dbos").addFilter(lambda record: "failed to launch" not in str(record.msg))
         DBOS.listen_queues([self._name])
         # DBOS looks for new queues only once a second, and first at its launch.
         client = DBOSClient(system_database_url=self._url, application_name=DBOS_APPLICATION)

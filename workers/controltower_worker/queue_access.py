@@ -35,5 +35,9 @@ def trouble_with_queue(place: QueuePlace, url: str) -> str | None:
                 return "CONTROLTOWER_DATABASE_URL names another database than the server's."
             connection.exec_driver_sql("SELECT 1 FROM dbos.queues LIMIT 1")
     except DBAPIError as error:
-        return f"Cannot use the database in CONTROLTOWER_DATABASE_URL: {cause_of(error)}"
+        return cannot_use(error)
     return None
+
+
+def cannot_use(error: DBAPIError) -> str:
+    return f"Cannot use the database in CONTROLTOWER_DATABASE_URL: {cause_of(error)}"
