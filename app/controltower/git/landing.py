@@ -101,13 +101,9 @@ def _fast_forward(source: Source, mirror: Mirror, checkout: Path, ref: str, comm
 
 def _deleted_by_hand(source: Source, checkout: Path, commit: str) -> list[str]:
     """Git's merge does not count a missing file as an edit."""
-
-    def paths(*arguments: str) -> set[str]:
-        return set(source.git(*arguments, cwd=checkout).raw.decode(errors="replace").split("\0")) - {""}
-
-    missing = paths("ls-files", "--deleted", "-z")
+    missing = set(source.git("ls-files", "--deleted", "-z", cwd=checkout).fields)
     written = ("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", "HEAD", commit)
-    return sorted(missing and missing & paths(*written))
+    return sorted(missing and missing & set(source.git(*written, cwd=checkout).fields))
 
 
 def _is_taken(checkout: Path, name: str) -> bool:

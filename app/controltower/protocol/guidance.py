@@ -1,6 +1,6 @@
 """What a repository and its operator tell agents. Always read from the target branch, never a task's."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ConfigDict
 
@@ -33,10 +33,6 @@ class McpServer(Shape):
     url: Text = ""
     headers: dict[Text, Text] = {}
     type: str = "http"
-
-    @property
-    def transport(self) -> Literal["stdio", "http", "sse"]:
-        return "stdio" if self.command else "sse" if self.type == "sse" else "http"
 
 
 class AgentFile(Shape):

@@ -67,10 +67,13 @@ async def _configuration(stage: Stage) -> Json:
         "projects": {str(job.sandbox.policy.worktree): {"trust_level": "untrusted"}},
         "project_doc_max_bytes": 0,
     }
-    # Unless a server is required, the first turn does not wait for its tools.
-    usual: Json = {"required": True, "default_tools_approval_mode": "approve"}
-    usual |= {"startup_timeout_sec": 60, "tool_timeout_sec": job.brief.limits.check_seconds}
-    usual |= {"bearer_token_env_var": TOKEN_VARIABLE}
+    usual: Json = {
+        "required": True,  # or the first turn does not wait for its tools
+        "bearer_token_env_var": TOKEN_VARIABLE,
+        "default_tools_approval_mode": "approve",
+        "startup_timeout_sec": 60,
+        "tool_timeout_sec": job.brief.limits.check_seconds,
+    }
     urls = await stage.serve_tools()
     configuration["mcp_servers"] = {name: usual | {"url": url} for name, url in urls.items()}
     return configuration | ({"model": job.agent.model} if job.agent.model else {})

@@ -42,7 +42,7 @@ async def _http(sandbox: Sandbox, server: McpServer) -> AsyncIterator[TransportS
             headers=server.headers,
             timeout=httpx2.Timeout(30, read=None),
         )
-        if server.transport == "sse":
+        if server.type == "sse":
             opening = sse_client(str(url), httpx_client_factory=lambda *_, **__: client)
         else:
             opening = streamable_http_client(str(url), http_client=await cleanup.enter_async_context(client))
